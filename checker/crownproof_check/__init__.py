@@ -1,0 +1,4 @@
+"""The trusted half of crownproof: it reads a model and a query, and checks a certificate exactly.
+
+The entry point is `crownproof_check.check.check`. The rules are specified in certs/SPEC.md.
+"""

@@ -1,0 +1,122 @@
+"""Tensors as affine functions of earlier layers. The ONNX reader computes with these."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from flint import fmpq
+
+from .exact import Exact, Index, concatenate
+from .network import PADDING, Layer, Term
+
+Block = tuple[Exact, Index, Index]  # weights, reads and writes, as in a `Term`
+_COPY = Exact.of([1]).reshape(1, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Affine:
+    """The tensor whose flattened entries are offset + the sum of the terms. A constant has no terms."""
+
+    shape: tuple[int, ...]
+    offset: Exact
+    terms: tuple[Term, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return len(self.offset)
+
+    @property
+    def index(self) -> Index:
+        return np.arange(self.size).reshape(self.shape)
+
+    @property
+    def is_view(self) -> bool:
+        """Whether each entry is one entry of a layer, plus a constant."""
+        return len(self.terms) == 1 and self.terms[0].weights is _COPY
+
+
+def view(source: int, index: Index, offset: Exact | None = None) -> Affine:
+    term = Term(source, _COPY, index.reshape(1, -1), np.arange(index.size).reshape(1, -1))
+    return Affine(index.shape, Exact.zeros(index.size) if offset is None else offset, (term,))
+
+
+class Builder:
+    """Makes a layer for each ReLU, and wherever two linear maps would otherwise be multiplied out."""
+
+    def __init__(self, inputs: int) -> None:
+        self.layers = [Layer(Exact.zeros(inputs, 1))]
+
+    def layer(self, x: Affine, relu: bool = False) -> Affine:
+        self.layers.append(Layer(x.offset.reshape(-1, 1), x.terms, relu))
+        return view(len(self.layers) - 1, x.index)
+
+    def relu(self, x: Affine) -> Affine:
+        return self.layer(x, relu=True) if x.terms else Affine(x.shape, x.offset.relu())
+
+    def reindex(self, x: Affine, index: Index) -> Affine:
+        """The tensor of the shape of `index`, whose entries are those of x at `index`."""
+        flat = index.ravel()
+        if not x.terms:
+            return Affine(index.shape, x.offset[flat])
+        if x.is_view:
+            return view(x.terms[0].source, x.terms[0].reads[0, flat].reshape(index.shape), x.offset[flat])
+        if not np.array_equal(np.sort(flat), np.arange(x.size)):
+            return self.reindex(self.layer(x), index)
+        moved = np.argsort(flat)
+        return Affine(index.shape, x.offset[flat], tuple(replace(t, writes=moved[t.writes]) for t in x.terms))
+
+    def linear(self, x: Affine, blocks: Sequence[Block], shape: tuple[int, ...]) -> Affine:
+        """The sum of the blocks applied to x. They read x's flattened entries."""
+        if x.terms and not x.is_view:
+            x = self.layer(x)
+        offset = Exact.zeros(int(np.prod(shape)), 1)
+        if (x.offset.num != 0).any():
+            shares = (Term(0, *block).forward(x.offset.reshape(-1, 1), len(offset)) for block in blocks)
+            offset = sum(shares, offset)
+        terms = [
+            Term(term.source, weights, np.append(term.reads, PADDING)[reads], writes)
+            for term in x.terms
+            for weights, reads, writes in blocks
+        ]
+        return Affine(shape, offset.reshape(-1), tuple(terms))
+
+    def broadcast(self, x: Affine, shape: tuple[int, ...]) -> Affine:
+        return self.reindex(x, np.broadcast_to(x.index, shape))
+
+    def add(self, x: Affine, y: Affine) -> Affine:
+        shape = np.broadcast_shapes(x.shape, y.shape)
+        x, y = self.broadcast(x, shape), self.broadcast(y, shape)
+        return Affine(shape, x.offset + y.offset, x.terms + y.terms)
+
+    def multiply(self, x: Affine, constant: Affine) -> Affine:
+        shape = np.broadcast_shapes(x.shape, constant.shape)
+        x = self.broadcast(x, shape)
+        if constant.size == 1:
+            return scale(x, constant.offset)
+        factors = self.broadcast(constant, shape).offset
+        if not x.terms:
+            return Affine(shape, x.offset * factors)
+        places: dict[fmpq, list[int]] = defaultdict(list)
+        for place, factor in enumerate(factors.rationals()):
+            places[factor].append(place)
+        blocks = [(Exact.of([f]).reshape(1, 1), np.array([at]), np.array([at])) for f, at in places.items()]
+        return self.linear(x, blocks, shape)
+
+    def finish(self, outputs: Sequence[Affine]) -> tuple[Layer, ...]:
+        """All layers, ending in one that holds the outputs one after another."""
+        terms: list[Term] = []
+        start = 0
+        for output in outputs:
+            terms += [replace(term, writes=term.writes + start) for term in output.terms]
+            start += output.size
+        self.layer(Affine((start,), concatenate([output.offset for output in outputs]), tuple(terms)))
+        return tuple(self.layers)
+
+
+def scale(x: Affine, factor: Exact) -> Affine:
+    if factor.rationals() == [1]:
+        return x
+    return Affine(x.shape, x.offset * factor, tuple(replace(t, weights=t.weights * factor) for t in x.terms))

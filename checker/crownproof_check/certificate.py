@@ -1,0 +1,158 @@
+"""The records of a certificate. certs/schema.json is generated from them."""
+
+from pathlib import Path
+from typing import Annotated, Generic, Literal, TypeVar
+
+import msgspec
+import numpy as np
+from flint import fmpq, fmpz
+from msgspec import Meta
+
+from . import files
+from .errors import InvalidCertificate
+from .exact import Exact
+
+Natural = Annotated[int, Meta(ge=0, lt=2**53)]
+Exponent = Annotated[int, Meta(ge=0, le=1200)]
+Digest = Annotated[str, Meta(pattern="^[0-9a-f]{64}$", max_length=64)]
+Number = (
+    Annotated[int, Meta(gt=-(2**53), lt=2**53)]
+    | Annotated[str, Meta(pattern="^-?[0-9]+(/[1-9][0-9]*)?$", max_length=1_000_000)]
+)
+
+
+def rational(number: int | str) -> fmpq:
+    if isinstance(number, int):
+        return fmpq(number)
+    top, _, bottom = number.strip().partition("/")
+    return fmpq(fmpz(top), fmpz(bottom or 1))
+
+
+class Record(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, frozen=True, gc=False):
+    pass
+
+
+class Numbers(Record, frozen=True):
+    """The rationals values[i] / 2^scale."""
+
+    values: list[Number]
+    scale: Exponent = 0
+
+    def exact(self) -> Exact:
+        if str in map(type, self.values):
+            return Exact.of([rational(value) / 2**self.scale for value in self.values])
+        return Exact(np.array(self.values, dtype=np.int64), 2**self.scale)
+
+
+class Sparse(Numbers, frozen=True, kw_only=True):
+    """Entry at[i] of a vector is values[i] / 2^scale."""
+
+    at: list[Natural]
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.at) == len(set(self.at)) == len(self.values):
+            raise ValueError("`at` must name one place for each value, at least one, and none twice")
+
+
+class Multipliers(Record, frozen=True):
+    """Weights on the query's atoms (mu) and on the path's splits (beta), and hints by layer."""
+
+    mu: Sparse | None = None
+    beta: Sparse | None = None
+    alpha: dict[Natural, Sparse] = {}  # noqa: RUF012 (msgspec copies it)
+    lam: dict[Natural, Sparse] = msgspec.field(default_factory=dict, name="lambda")
+
+
+class Bounds(Sparse, frozen=True, kw_only=True):
+    """Bounds on variables of one layer. `by` gives the multipliers for each, or is left out."""
+
+    by: list[Multipliers] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.by is not None and len(self.by) != len(self.at):
+            raise ValueError("`by` must have one entry for each bound")
+
+
+class Interval(Record, frozen=True, tag_field="step", tag="interval"):
+    """Bound a layer by interval arithmetic, or layer 0 by the asserted box."""
+
+    layer: Natural
+    grid: Exponent | None = None
+
+
+class Lemma(Record, frozen=True, tag_field="step", tag="lemma"):
+    """Prove bounds on variables of one layer."""
+
+    layer: Natural
+    grid: Exponent | None = None
+    lower: Bounds | None = None
+    upper: Bounds | None = None
+
+
+class Split(Record, frozen=True, tag_field="step", tag="split"):
+    """Two subtrees follow: for z <= value / 2^scale, and for z > value / 2^scale."""
+
+    layer: Natural
+    index: Natural
+    value: Number = 0
+    scale: Exponent = 0
+
+
+class Cases(Record, frozen=True, tag_field="step", tag="cases"):
+    """One subtree follows for each disjunct of a disjunction."""
+
+    disjunction: Natural
+
+
+class Leaf(Multipliers, frozen=True, tag_field="step", tag="leaf"):
+    """The weighted constraints contradict each other."""
+
+    grid: Exponent | None = None
+
+
+class Ray(Leaf, frozen=True, tag="ray"):
+    """A leaf that uses no atom on the outputs."""
+
+
+class Empty(Record, frozen=True, tag_field="step", tag="empty"):
+    """A variable's lower bound exceeds its upper bound."""
+
+    layer: Natural
+    index: Natural
+
+
+Step = Interval | Lemma | Split | Cases | Leaf | Ray | Empty
+S = TypeVar("S")
+
+
+class Certificate(Record, Generic[S], frozen=True, kw_only=True):
+    """A crownproof certificate. `point` is the witness of `sat`, or for `unsat` a point of the input set."""
+
+    format: Literal["crownproof"]
+    version: Literal[1]
+    claim: Literal["sat", "unsat"]
+    network: Digest
+    external: dict[str, Digest] = {}  # noqa: RUF012
+    query: Digest
+    point: Numbers | None = None
+    steps: list[S]
+
+
+def read_certificate(path: Path) -> Certificate[msgspec.Raw]:
+    """The certificate, with its steps left undecoded."""
+    try:
+        return msgspec.json.decode(files.content(path), type=Certificate[msgspec.Raw])
+    except (msgspec.DecodeError, UnicodeError, RecursionError, *files.GZIP_ERRORS) as error:
+        raise InvalidCertificate("format", str(error)) from error
+
+
+_STEP = msgspec.json.Decoder(Step)
+
+
+def decode_step(raw: msgspec.Raw) -> Step:
+    try:
+        step: Step = _STEP.decode(raw)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise InvalidCertificate("format", str(error)) from error
+    return step

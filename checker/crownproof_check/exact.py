@@ -1,0 +1,256 @@
+"""Arrays of exact rationals, in two representations that hold the same numbers.
+
+An array is `num / den`, with one positive integer `den` for all entries. `num` holds either
+machine words (int64) or unbounded numbers (integers and FLINT rationals). Every operation first
+bounds its result, and leaves words if that could overflow. Inside `rationals_only()` words are
+never used. Matrix products are FLINT's in both representations.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from decimal import Context
+from functools import cached_property
+from math import gcd, lcm
+from typing import Any
+
+import numpy as np
+from flint import fmpq, fmpq_mat, fmpz_mat
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Index = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+WORD = 2**63
+_RATIONALS_ONLY = ContextVar("rationals_only", default=False)
+_quotient = np.frompyfunc(lambda a, b: fmpq(a) / b, 2, 1)
+_floor = np.frompyfunc(lambda a, b: a.numerator * b.denominator // (a.denominator * b.numerator), 2, 1)
+
+
+@contextmanager
+def rationals_only(enabled: bool = True) -> Iterator[None]:
+    token = _RATIONALS_ONLY.set(enabled)
+    try:
+        yield
+    finally:
+        _RATIONALS_ONLY.reset(token)
+
+
+class Exact:
+    """An immutable array of at least one dimension. Operations broadcast as numpy's do."""
+
+    def __init__(self, num: Array, den: int = 1) -> None:
+        self.words = num.dtype == np.int64
+        if not (self.words or num.dtype == object) or num.ndim == 0:
+            raise TypeError(f"not an exact array: {num.dtype} {num.shape}")
+        if _RATIONALS_ONLY.get() and (self.words or den != 1):
+            num, den, self.words = _quotient(num.astype(object), den), 1, False
+        self.num, self.den = num, den
+
+    @staticmethod
+    def of(values: Sequence[fmpq | int]) -> Exact:
+        den = lcm(*{int(value.denominator) for value in values})
+        num = [int(value.numerator) * (den // int(value.denominator)) for value in values]
+        return Exact(_narrow(np.array(num, dtype=object)), den)
+
+    @staticmethod
+    def zeros(*shape: int) -> Exact:
+        return Exact(np.zeros(shape, dtype=np.int64))
+
+    def rationals(self) -> list[fmpq]:
+        return [fmpq(entry) / self.den for entry in self.num.ravel().tolist()]
+
+    # Room for results
+
+    @cached_property
+    def _size(self) -> int:
+        """A positive bound on |num|. Unbounded numbers count as too large for a word."""
+        return max(int(self.num.max(initial=1)), -int(self.num.min(initial=0))) if self.words else WORD
+
+    def _room(self, bound: int) -> Array:
+        """`num`, in a type that can hold results up to `bound`."""
+        return self.num if bound < WORD else self.num.astype(object, copy=False)
+
+    def _times(self, factor: int) -> Array:
+        return self.num if factor == 1 else self._room(self._size * factor) * factor
+
+    def _over(self, den: int) -> Exact:
+        return self if den == self.den else Exact(self._times(den // self.den), den)
+
+    # Moving entries
+
+    def __len__(self) -> int:
+        return len(self.num)
+
+    def __getitem__(self, index: Any) -> Exact:
+        return Exact(self.num[index], self.den)
+
+    def reshape(self, *shape: int) -> Exact:
+        return Exact(self.num.reshape(shape), self.den)
+
+    def transpose(self) -> Exact:
+        return Exact(np.ascontiguousarray(self.num.T), self.den)
+
+    def repeat(self, counts: Index) -> Exact:
+        """Each column, as many times as `counts` says."""
+        return Exact(self.num.repeat(counts, axis=-1), self.den)
+
+    def replace(self, index: Any, values: Exact) -> Exact:
+        old, new = _aligned(self, values)
+        num = old.num.astype(np.int64 if old.words and new.words else object)
+        num[index] = new.num
+        return Exact(num, old.den)
+
+    def scatter(self, index: Index, length: int, overlap: int) -> Exact:
+        """Add each entry into a vector of zeros, at its `index`. No place gets over `overlap` entries."""
+        num = self._room(self._size * overlap)
+        sums = np.zeros(length, dtype=num.dtype)
+        np.add.at(sums, index.ravel(), num.ravel())
+        return Exact(sums, self.den)
+
+    # Arithmetic
+
+    def negative(self) -> Mask:
+        return self.num < 0
+
+    def positive(self) -> Mask:
+        return self.num > 0
+
+    def __neg__(self) -> Exact:
+        return Exact(-self._room(self._size), self.den)
+
+    def __abs__(self) -> Exact:
+        return Exact(abs(self._room(self._size)), self.den)
+
+    def __add__(self, other: Exact) -> Exact:
+        a, b = _aligned(self, other)
+        return Exact(a._room(a._size + b._size) + b.num, a.den)
+
+    def __sub__(self, other: Exact) -> Exact:
+        a, b = _aligned(self, other)
+        return Exact(a._room(a._size + b._size) - b.num, a.den)
+
+    def __mul__(self, other: Exact) -> Exact:
+        return Exact(self._room(self._size * other._size) * other.num, self.den * other.den)
+
+    def __truediv__(self, other: Exact) -> Exact:
+        num = _quotient(self._room(WORD) * other.den, other._room(WORD))
+        return Exact(num, self.den)
+
+    def relu(self) -> Exact:
+        return Exact(np.maximum(self.num, 0), self.den)
+
+    def max(self) -> Exact:
+        """The largest entry of each column of a matrix."""
+        return Exact(self.num.max(axis=0), self.den)
+
+    def sum(self) -> Exact:
+        """The sum of each column of a matrix."""
+        bound = self._size * len(self)
+        if self.words and bound >= WORD and len(self) < 2**31:
+            high, low = (self.num >> 32).sum(axis=0), (self.num & (2**32 - 1)).sum(axis=0)
+            return Exact(high.astype(object) * 2**32 + low, self.den)
+        return Exact(self._room(bound).sum(axis=0), self.den)
+
+    def floor(self, grid: int | None, divisor: Exact | None = None) -> Exact:
+        """self / divisor, rounded down to a multiple of 2^-grid. With no grid, it is not rounded."""
+        if grid is None:
+            return self if divisor is None else self / divisor
+        if divisor is None and self.words and self.den == 2**grid:
+            return self
+        divisor = ONE if divisor is None else divisor
+        common = gcd(divisor.den << grid, self.den)
+        top, bottom = self._times((divisor.den << grid) // common), divisor._times(self.den // common)
+        if top.dtype == bottom.dtype == np.int64 and (bottom > 0).all():
+            return Exact(top // bottom, 2**grid)
+        return Exact(_narrow(_floor(top.astype(object), bottom.astype(object))), 2**grid)
+
+    def ceil(self, grid: int | None) -> Exact:
+        return -(-self).floor(grid)
+
+    # Matrix products
+
+    @cached_property
+    def _flint(self) -> Any:
+        rows = self.num.tolist()
+        try:
+            return fmpz_mat(rows)
+        except TypeError:
+            return fmpq_mat(rows)
+
+    @cached_property
+    def _gain(self) -> int:
+        """The largest sum of |num| along a row: no product exceeds this times the other's size."""
+        return int(abs(self._room(self._size * self.num.shape[1])).sum(axis=1).max())
+
+    def __matmul__(self, other: Exact) -> Exact:
+        if other.num.shape[1] == 0:
+            return Exact.zeros(len(self), 0)
+        if self.words and other.words and self._gain * other._size < WORD:
+            num = _packed_product(self._flint, other.num)
+        else:
+            num = np.array((self._flint * other._flint).tolist(), dtype=object)
+        return Exact(num, self.den * other.den)
+
+
+def _packed_product(matrix: fmpz_mat, words: Array) -> Array:
+    """matrix @ words, given that each entry of the result fits a word.
+
+    A row of words w becomes the one integer sum(w[j] * 2^(64 j)). That is linear, so FLINT multiplies
+    whole rows at once. Adding 2^63 to each slot (flipping its top bit) makes all slots non-negative,
+    so that none borrows from its neighbour when bytes are written or read.
+    """
+    width, top_bit = words.shape[1], np.int64(-WORD)
+    offset = int.from_bytes(WORD.to_bytes(8, "little") * width, "little")
+    rows = [int.from_bytes(row.tobytes(), "little") - offset for row in np.asarray(words ^ top_bit, "<i8")]
+    product = (matrix * fmpz_mat(len(rows), 1, rows)).entries()
+    data = b"".join([(int(row) + offset).to_bytes(8 * width, "little") for row in product])
+    return np.frombuffer(data, dtype="<i8").reshape(-1, width) ^ top_bit
+
+
+def _narrow(integers: Array) -> Array:
+    """Unbounded integers as words, if they all fit."""
+    try:
+        return integers.astype(np.int64)
+    except OverflowError:
+        return integers
+
+
+def _aligned(*arrays: Exact) -> list[Exact]:
+    den = lcm(*{array.den for array in arrays})
+    return [array._over(den) for array in arrays]
+
+
+def minimum(first: Exact, second: Exact) -> Exact:
+    a, b = _aligned(first, second)
+    return Exact(np.minimum(a.num, b.num), a.den)
+
+
+def maximum(first: Exact, second: Exact) -> Exact:
+    a, b = _aligned(first, second)
+    return Exact(np.maximum(a.num, b.num), a.den)
+
+
+def where(mask: Mask, first: Exact, second: Exact) -> Exact:
+    a, b = _aligned(first, second)
+    return Exact(np.where(mask, a.num, b.num), a.den)
+
+
+def concatenate(arrays: Sequence[Exact]) -> Exact:
+    aligned = _aligned(*arrays)
+    return Exact(np.concatenate([array.num for array in aligned]), aligned[0].den)
+
+
+def columns(vectors: Sequence[Exact]) -> Exact:
+    return concatenate(vectors).reshape(len(vectors), -1).transpose()
+
+
+def approximately(value: fmpq) -> str:
+    """Seventeen significant digits, for people to read. Nothing is decided by this."""
+    return format(Context(prec=17).divide(int(value.p), int(value.q)), "g")
+
+
+ZERO, ONE = Exact.of([0]), Exact.of([1])

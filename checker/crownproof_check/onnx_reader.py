@@ -1,0 +1,163 @@
+"""Reads an ONNX file as the function that it denotes over the reals."""
+
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+
+from . import files
+from .affine import Affine, Builder, view
+from .errors import InputError
+from .network import Network
+from .operators import OPERATORS, Value, from_floats
+
+OLDEST_OPSET = 7  # before it, Add and Gemm broadcast differently, and Dropout is random by default
+DOMAINS = ("", "ai.onnx")
+FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
+
+
+def read_network(path: Path) -> Network:
+    data = files.read(path)
+    try:
+        model = onnx.load_model_from_string(data)
+    except DecodeError:
+        model = onnx.ModelProto()
+    if not model.graph.output:
+        if b"(declare-" in data:
+            raise InputError(f"{path}: this is a VNN-LIB query, not a model; are the two swapped?")
+        raise InputError(f"{path}: not an ONNX model, or one that is cut short")
+    reader = _Reader(path)
+    outputs = reader.run(model)
+    return Network(reader.graph.finish(outputs), files.digest(data), reader.external)
+
+
+class _Reader:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.values: dict[str, Value] = {}
+        self.external: dict[str, str] = {}
+        self.weight_files: dict[str, bytes] = {}
+
+    @contextmanager
+    def at(self, place: str) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, TypeError, IndexError, KeyError, OverflowError, MemoryError) as error:
+            raise InputError(f"{self.path}: {place}: {error}") from error
+
+    def run(self, model: onnx.ModelProto) -> list[Affine]:
+        self.refuse_unsupported(model)
+        for tensor in model.graph.initializer:
+            users = [_describe(i, node) for i, node in enumerate(model.graph.node) if tensor.name in node.input]
+            with self.at(" of ".join([f"tensor {tensor.name!r}", *users[:1]])):
+                if users or any(output.name == tensor.name for output in model.graph.output):
+                    self.define(tensor.name, self.tensor(tensor))
+        self.define_inputs(model.graph)
+        for number, node in enumerate(model.graph.node):
+            with self.at(_describe(number, node)):
+                self.define(node.output[0], self.apply(node))
+        outputs = []
+        for output in model.graph.output:
+            with self.at(f"output {output.name!r}"):
+                if not isinstance(value := self.value(output.name), Affine):
+                    raise ValueError("it is not a float tensor")
+                outputs.append(value)
+        return outputs
+
+    def refuse_unsupported(self, model: onnx.ModelProto) -> None:
+        unsupported: dict[str, str] = {}
+        for number, node in enumerate(model.graph.node):
+            if node.domain not in DOMAINS or node.op_type not in OPERATORS:
+                unsupported.setdefault(node.op_type, _describe(number, node))
+        if unsupported:
+            raise InputError(f"{self.path}: unsupported operator at {', '.join(unsupported.values())}")
+        if min((o.version for o in model.opset_import if o.domain in DOMAINS), default=0) < OLDEST_OPSET:
+            raise InputError(f"{self.path}: the model must use ONNX opset {OLDEST_OPSET} or later")
+        if model.graph.sparse_initializer or any(function.domain in DOMAINS for function in model.functions):
+            raise InputError(f"{self.path}: sparse initialisers and redefined operators are not supported")
+
+    def define_inputs(self, graph: onnx.GraphProto) -> None:
+        """Layer 0 holds the inputs one after another. An input that has an initialiser is a constant."""
+        start, constants = 0, {tensor.name for tensor in graph.initializer}
+        for declared in graph.input:
+            if declared.name not in constants:
+                with self.at(f"input {declared.name!r}"):
+                    shape = _input_shape(declared.type.tensor_type)
+                    self.define(declared.name, view(0, np.arange(start, start + prod(shape)).reshape(shape)))
+                    start += prod(shape)
+        if not start:
+            raise InputError(f"{self.path}: the model has no input")
+        self.graph = Builder(start)
+
+    def apply(self, node: onnx.NodeProto) -> Value:
+        operator = OPERATORS[node.op_type]
+        inputs = [self.value(name) if name else None for name in node.input]
+        attributes = {attribute.name: self.attribute(attribute) for attribute in node.attribute}
+        if len(attributes) < len(node.attribute):
+            raise ValueError("an attribute is given twice")
+        signature = inspect.signature(operator)
+        for name, value in signature.bind(self.graph, *inputs, **attributes).arguments.items():
+            if value is None and signature.parameters[name].default is not None:
+                raise ValueError("a required input is missing")
+        return operator(self.graph, *inputs, **attributes)
+
+    def define(self, name: str, value: Value) -> None:
+        if name in self.values:
+            raise ValueError(f"{name!r} is defined twice")
+        self.values[name] = value
+
+    def value(self, name: str) -> Value:
+        if name not in self.values:
+            raise ValueError(f"{name!r} is not defined before this point")
+        return self.values[name]
+
+    def attribute(self, attribute: onnx.AttributeProto) -> Any:
+        value = onnx.helper.get_attribute_value(attribute)
+        return self.tensor(value) if isinstance(value, onnx.TensorProto) else value
+
+    def tensor(self, tensor: onnx.TensorProto) -> Value:
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            tensor.raw_data = self.external_bytes({entry.key: entry.value for entry in tensor.external_data})
+            tensor.data_location = onnx.TensorProto.DEFAULT
+        array = onnx.numpy_helper.to_array(tensor)
+        if tensor.data_type in FLOATS:
+            return from_floats(array)
+        if array.dtype.kind not in "iub":
+            raise ValueError(f"type {array.dtype} is not supported; use float32 or float64")
+        return array
+
+    def external_bytes(self, entries: dict[str, str]) -> bytes:
+        name = entries.get("location", "")
+        if name not in self.weight_files:
+            file = self.path.parent / name
+            if not file.resolve().is_relative_to(self.path.parent.resolve()):
+                raise ValueError(f"the weight file {name!r} lies outside the model's folder")
+            try:
+                self.weight_files[name] = file.read_bytes()
+            except OSError as error:
+                raise ValueError(f"the weight file {name!r}: {error.strerror}") from error
+            self.external[name] = files.digest(self.weight_files[name])
+        data, start = self.weight_files[name], int(entries.get("offset", 0))
+        end = start + int(entries["length"]) if "length" in entries else len(data)
+        if not 0 <= start <= end <= len(data):
+            raise ValueError(f"the weight file {name!r} is cut short, or is a Git LFS pointer")
+        return data[start:end]
+
+
+def _describe(number: int, node: onnx.NodeProto) -> str:
+    return f"node {node.name or number!r} ({node.op_type})"
+
+
+def _input_shape(declared: onnx.TypeProto.Tensor) -> list[int]:
+    if declared.elem_type not in FLOATS or not declared.HasField("shape"):
+        raise ValueError("it must be a float32 or float64 tensor with a declared shape")
+    shape = [dimension.dim_value for dimension in declared.shape.dim]
+    if any(size < 1 for size in shape[1:]):
+        raise ValueError("only the first (batch) dimension may be symbolic")
+    return [max(size, 1) for size in shape]

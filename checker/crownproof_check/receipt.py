@@ -1,0 +1,100 @@
+"""What the checker says about a certificate that it has accepted. Nothing here decides anything."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from typing import Literal
+
+import flint
+import msgspec
+import numpy
+import onnx
+
+from .exact import approximately
+from .network import Network
+from .query import Clause, Constraint, Query
+from .version import __version__
+
+SHOWN_LINES = 24
+ASSUMPTIONS = [
+    "The model is the function that its ONNX file denotes over the reals; floating-point execution can differ.",
+    "Each weight is the exact value of its stored float, and each literal the exact value of its decimal.",
+]
+
+
+class Receipt(msgspec.Struct, frozen=True):
+    claim: Literal["sat", "unsat"]
+    vacuous: bool
+    statement: str
+    model: str
+    query: list[str]
+    steps: dict[str, int]
+    arithmetic: str
+    assumptions: list[str]
+    digests: dict[str, str]
+    versions: dict[str, str]
+
+    def __str__(self) -> str:
+        sections = {
+            "claim": [self.statement],
+            "model": [self.model],
+            "query": self.query,
+            "proof": [", ".join(f"{count} {kind}" for kind, count in self.steps.items()) or "a witness"],
+            "arithmetic": [self.arithmetic],
+            "assumes": self.assumptions,
+            "sha-256": [f"{digest}  {role}" for role, digest in self.digests.items()],
+            "versions": [", ".join(f"{name} {version}" for name, version in self.versions.items())],
+        }
+        body = [f"{'' if i else name:12}{line}" for name, lines in sections.items() for i, line in enumerate(lines)]
+        return "\n".join([f"valid {self.claim}", *body])
+
+
+def make_receipt(
+    claim: Literal["sat", "unsat"], vacuous: bool, network: Network, query: Query,
+    steps: Counter[str], reference: bool,
+) -> Receipt:  # fmt: skip
+    statement = "The certificate's input satisfies the query." if claim == "sat" else "No input satisfies the query."
+    if vacuous:
+        statement += " This is vacuous: the input set is empty, whatever the model does."
+    relus = sum(layer.size for layer in network.layers if layer.relu)
+    lines = list(islice(_outline(query, query.root), SHOWN_LINES + 1))
+    if len(lines) > SHOWN_LINES:
+        lines[-1] = f"... ({len(query.atoms)} atoms and {len(query.disjunctions)} disjunction(s) in all)"
+    weight_files = {f"weights {name!r}": digest for name, digest in network.external.items()}
+    libraries = {"python-flint": flint, "numpy": numpy, "onnx": onnx, "msgspec": msgspec}
+    return Receipt(
+        claim=claim,
+        vacuous=vacuous,
+        statement=statement,
+        model=f"{network.layers[0].size} input(s), {network.layers[-1].size} output(s), {relus} ReLU(s)",
+        query=lines,
+        steps=dict(steps),
+        arithmetic="exact, no tolerance; " + ("FLINT rationals alone" if reference else "FLINT and checked words"),
+        assumptions=ASSUMPTIONS,
+        digests={"model": network.digest, **weight_files, "query": query.digest},
+        versions={"crownproof-check": __version__} | {name: lib.__version__ for name, lib in libraries.items()},
+    )
+
+
+def describe_atom(atom: Constraint) -> str:
+    flip = -1 if all(coefficient < 0 for coefficient in atom.terms.values()) else 1
+    terms = [
+        f"{'-' if c * flip < 0 else '+'} {'' if abs(c) == 1 else approximately(abs(c)) + ' '}{'Y' if k else 'X'}_{i}"
+        for (k, i), c in atom.terms.items()
+    ]
+    relation = ("<" if flip > 0 else ">") + ("" if atom.strict else "=")
+    return f"{' '.join(terms).removeprefix('+ ') or 0} {relation} {approximately(-atom.constant * flip)}"
+
+
+def _outline(query: Query, clause: Clause) -> Iterator[str]:
+    """The clause as indented lines. A long list of bounds on single inputs is given as a count."""
+    atoms = [query.atoms[number] for number in sorted(clause.atoms)]
+    others = [atom for atom in atoms if not atom.box_side()]
+    if len(atoms) - len(others) > SHOWN_LINES // 2:
+        yield f"{len(atoms) - len(others)} bounds on single inputs"
+        atoms = others
+    yield from map(describe_atom, atoms)
+    for number in sorted(clause.disjunctions):
+        for place, disjunct in enumerate(query.disjunctions[number]):
+            for i, line in enumerate(_outline(query, disjunct)):
+                yield f"{'and' if i else 'or' if place else 'either':7}{line}"
