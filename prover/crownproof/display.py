@@ -1,0 +1,111 @@
+"""How the command shows progress and results."""
+
+import json
+import math
+import shutil
+import sys
+from dataclasses import asdict
+from decimal import Context, Decimal
+from fractions import Fraction
+
+import msgspec
+
+from .result import Progress, Result, Witness
+
+REFRESH_SECONDS = 0.1
+
+
+class ProgressLine:
+    """One line on stderr that rewrites itself."""
+
+    def __init__(self) -> None:
+        self.shown = Progress(seconds=-math.inf)
+
+    def __call__(self, progress: Progress) -> None:
+        if progress.phase == self.shown.phase and progress.seconds < self.shown.seconds + REFRESH_SECONDS:
+            return
+        self.shown = progress
+        parts = [f"{progress.seconds:.1f} s", progress.phase]
+        if progress.phase == "searching":
+            parts += [f"{_percent(progress.closed)} closed", f"{progress.domains / progress.seconds:,.0f} domains/s"]
+            parts += [f"{progress.open:,} open", f"bound {progress.bound:.4g}"] if progress.bound is not None else []
+        self._write("  ".join(parts)[: shutil.get_terminal_size().columns - 1])
+
+    def clear(self) -> None:
+        self._write("")
+
+    def _write(self, text: str) -> None:
+        print(f"\r{text}\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+def as_text(result: Result) -> str:
+    lines: list[str] = [result.verdict]
+    if result.witness is not None:
+        lines += _assignment(result.witness)
+    if result.vacuous:
+        lines.append("vacuous: the query's input set is empty, so this says nothing about the model")
+    if result.verdict == "timed-out":
+        lines.append(f"unchecked: {_reached(result.progress)}")
+    if result.reason is not None:
+        lines.append(result.reason)
+    return "\n".join(lines)
+
+
+def as_json(result: Result) -> str:
+    progress, witness = asdict(result.progress), result.witness
+    if progress["bound"] is not None and not math.isfinite(progress["bound"]):
+        progress["bound"] = None
+    return json.dumps(
+        {
+            "verdict": result.verdict,
+            "vacuous": result.vacuous,
+            "witness": witness and vars(witness) | {k: list(map(_fraction, vars(witness)[k])) for k in ("inputs", "outputs")},
+            "proof": result.proof and str(result.proof),
+            "reason": result.reason,
+            "search_seconds": result.search_seconds,
+            "check_seconds": result.check_seconds,
+            "unchecked": progress,
+            "receipt": msgspec.to_builtins(result.receipt),
+        }
+    )
+
+
+def _percent(share: float) -> str:
+    return f"{math.floor(share * 1000) / 10}%"
+
+
+def _reached(progress: Progress) -> str:
+    if progress.phase == "checking":
+        return "the search ended, but there was no time to check its certificate"
+    if progress.bound is None:
+        return f"{_percent(progress.closed)} closed; time ran out before a bound on the rest was reached"
+    return (
+        f"{_percent(progress.closed)} closed, {progress.open:,} open domain(s), "
+        f"best lower bound {progress.bound:.6g} (a proof needs it above 0)"
+    )
+
+
+def _assignment(witness: Witness) -> list[str]:
+    """The competition's layout. Inputs are exact, and outputs have 17 significant digits."""
+    pairs = [f"(X_{i} {_exactly(value)})" for i, value in enumerate(witness.inputs)]
+    pairs += [f"(Y_{i} {_decimal(value, 17):f})" for i, value in enumerate(witness.outputs)]
+    lines = ("(" + "\n ".join(pairs) + ")").split("\n")
+    if not witness.is_float32:
+        lines.append("; this input is not a float32 point, and none was found beside it")
+    elif not witness.holds_in_float32:
+        lines.append("; this input satisfies the query over the reals, but not when the model is run in float32")
+    return lines
+
+
+def _decimal(value: Fraction, digits: int) -> Decimal:
+    return Context(prec=digits).divide(value.numerator, value.denominator)
+
+
+def _exactly(value: Fraction) -> str:
+    decimal = _decimal(value, value.numerator.bit_length() + value.denominator.bit_length())
+    return f"{decimal:f}" if Fraction(decimal) == value else f"(/ {_fraction(value).replace('/', ' ')})"
+
+
+def _fraction(value: Fraction) -> str:
+    """Through Decimal, since `str` refuses integers of many digits."""
+    return f"{Decimal(value.numerator)}/{Decimal(value.denominator)}".removesuffix("/1")

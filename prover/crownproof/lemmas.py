@@ -1,0 +1,86 @@
+"""Tightens the intervals of unstable neurons, and writes the lemmas that prove it."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from crownproof_check.certificate import Bounds, Lemma, Multipliers
+
+from .bounds import Region, walk
+from .floats import floor_to_grid
+from .reduce import one_hot
+from .slack import Slack
+from .steps import ALPHA_SCALE, alphas, quantise, ragged
+
+WORTHWHILE = 0.01  # a lemma must cut this share off an interval, or settle the neuron's phase
+
+
+@dataclass(frozen=True)
+class Tightening:
+    """New bounds on neurons `index` of one layer, a row for each domain, and which are worth stating."""
+
+    layer: int
+    index: Tensor
+    lower: Tensor
+    upper: Tensor
+    state_lower: Tensor
+    state_upper: Tensor
+    grid: Tensor
+    by: list[Multipliers] | None = None  # for a single domain: the lower bounds', then the upper bounds'
+
+    def applied(self, region: Region) -> Region:
+        places = self.index + region.net.spans[self.layer].start
+        lower = torch.where(self.state_lower, self.lower, region.lower.gather(1, places))
+        upper = torch.where(self.state_upper, self.upper, region.upper.gather(1, places))
+        lower, upper = region.lower.scatter(1, places, lower), region.upper.scatter(1, places, upper)
+        return replace(region, lower=lower, upper=upper)
+
+    def steps(self, scale: int) -> list[Lemma | None]:
+        """One lemma for each domain, or None if it has nothing to state."""
+        sides = []
+        for side, (mask, values) in enumerate(((self.state_lower, self.lower), (self.state_upper, self.upper))):
+            by = self.by and [self.by[side * mask.shape[1] + i] for i in mask[0].nonzero()[:, 0].tolist()]
+            rows = ragged(mask, values, scale, self.index)
+            sides.append([Bounds(units, scale, at=at, by=by) if at else None for at, units in rows])
+        return [
+            Lemma(self.layer, grid, lower, upper) if lower or upper else None
+            for grid, lower, upper in zip(self.grid.tolist(), *sides, strict=True)
+        ]
+
+
+def unstable_neurons(region: Region, layer: int) -> Tensor:
+    """Each row's unstable neurons of the layer, padded with stable ones."""
+    unstable = region.unstable[:, region.net.spans[layer]]
+    return unstable.to(torch.uint8).argsort(dim=1, descending=True, stable=True)[:, : int(unstable.sum(1).max())]
+
+
+def tighten(
+    region: Region, slack: Slack, layer: int, index: Tensor, scale: int, theta: Tensor | None = None
+) -> Tightening:
+    """Bound both sides of each neuron by CROWN. A single domain may give slopes `theta` for each bound."""
+    seeds = one_hot(index, region.net.layers[layer])
+    seeds = torch.cat([seeds, -seeds], dim=1)
+    by = None
+    if theta is None:
+        result = walk(region.for_many_forms(), {layer: seeds})
+        loss, grid = slack[:, None].of(result)
+    else:
+        slope = torch.where(region.unstable, quantise(theta, ALPHA_SCALE), region.slope)
+        result = walk(region, {layer: seeds[0]}, slope)
+        loss, grid = (part[None] for part in slack.of(result))
+        rows = torch.arange(len(slope), device=slope.device)
+        by = [Multipliers(alpha=alpha) for alpha in alphas(region, result, slope, rows)]
+    lower, upper = floor_to_grid(result.value - loss, scale).chunk(2, dim=1)
+    upper = 0 - upper
+
+    places = index + region.net.spans[layer].start
+    old_lower, old_upper = region.lower.gather(1, places), region.upper.gather(1, places)
+    usable = region.unstable.gather(1, places) & (lower <= upper)
+    active, dead = usable & (lower >= 0), usable & (upper <= 0) & (lower < 0)
+    gain, open_ = WORTHWHILE * (old_upper - old_lower), usable & ~active & ~dead
+    state_lower = active | (open_ & (lower > old_lower + gain))
+    state_upper = dead | (open_ & (upper < old_upper - gain))
+    stated = torch.cat([state_lower, state_upper], dim=1)
+    grid = torch.where(stated, grid, grid.max()).amin(1)
+    return Tightening(layer, index, lower, upper, state_lower, state_upper, grid, by)

@@ -1,0 +1,83 @@
+"""A smaller net for a region: stable neurons are linear there, so they are multiplied out."""
+
+import torch
+from torch import Tensor
+
+from .ascent import Duals
+from .bounds import Region, walk
+from .clock import Clock
+from .net import Dense, Layer, Net
+
+FORM_ENTRIES = 2**21
+
+
+def chunks(net: Net, count: int) -> list[slice]:
+    """Runs of forms few enough to walk at once."""
+    step = max(64, FORM_ENTRIES // (net.hidden + len(net.like))) * (1 if net.like.is_cpu else 64)
+    return [slice(start, start + step) for start in range(0, count, step)]
+
+
+def one_hot(index: Tensor, layer: Layer) -> Tensor:
+    return layer.bias.new_zeros(*index.shape, len(layer.bias)).scatter_(-1, index[..., None], 1)
+
+
+class Reduction:
+    """Keeps some ReLUs of a net, layer by layer. All others must be stable in the region."""
+
+    def __init__(self, net: Net, clock: Clock) -> None:
+        self.full, self.clock = net, clock
+        self.layers = [net.layers[0]]
+        self.kept = {0: torch.arange(len(net.like), device=net.like.device)}
+
+    @property
+    def places(self) -> Tensor:
+        """Where the kept neurons lie in the full net's hidden vector."""
+        parts = [rows + self.full.spans[k].start for k, rows in self.kept.items() if k]
+        return torch.cat([self.kept[0][:0], *parts])
+
+    def express(self, region: Region, k: int, rows: Tensor) -> Layer:
+        """These z of layer k, as an affine function of the inputs and of the kept neurons' outputs."""
+        lower, upper = region.lower.clone(), region.upper.clone()
+        lower[:, self.places] = upper[:, self.places] = 0  # the walk stops at a dead neuron
+        zero = torch.zeros_like(region.low)
+        linear = Region(self.full, zero, zero, lower, upper)
+        bias = zero.new_empty(len(rows))
+        matrices = {j: zero.new_zeros(len(rows), len(kept)) for j, kept in self.kept.items() if len(kept)}
+        for part in chunks(self.full, len(rows)):
+            self.clock.check()
+            result = walk(linear, {k: one_hot(rows[part], self.full.layers[k])})
+            bias[part] = result.value
+            for j in matrices.keys() & result.nu.keys():
+                matrices[j][part] = result.nu[j][:, self.kept[j]]
+        return Layer(bias, [Dense(j, matrix) for j, matrix in matrices.items() if matrix.any()], True)
+
+    def keep(self, rows: Tensor, layer: Layer, chosen: Tensor | slice = slice(None)) -> None:
+        """Add the next layer: the chosen ones of the rows that `express` gave."""
+        self.kept[len(self.layers)] = rows[chosen]
+        maps = [Dense(linear.source, linear.weights[chosen]) for linear in layer.maps]
+        self.layers.append(Layer(layer.bias[chosen], maps, True))
+
+    def region(self, region: Region, objective: Layer) -> Region:
+        """The region in the reduced net that ends with `objective`."""
+        net = Net([*self.layers, Layer(objective.bias, objective.maps)])
+        return Region(net, region.low, region.high, region.lower[:, self.places], region.upper[:, self.places])
+
+
+def reduce(region: Region, keep: Tensor, objectives: Tensor, clock: Clock) -> tuple[Region, Tensor]:
+    """The region in a net of the neurons in the mask `keep`, and their places in the hidden vector."""
+    reduction = Reduction(region.net, clock)
+    for k, span in region.net.spans.items():
+        rows = keep[span].nonzero()[:, 0]
+        reduction.keep(rows, reduction.express(region, k, rows))
+    return reduction.region(region, reduction.express(region, region.net.last, objectives)), reduction.places
+
+
+def spread(values: Tensor, places: Tensor, background: Tensor) -> Tensor:
+    """Hidden vectors of a reduced net as vectors of the full one."""
+    return background.expand(len(values), -1).index_copy(1, places, values)
+
+
+def spread_duals(duals: Duals, places: Tensor, full: Net) -> Duals:
+    zero = duals.theta.new_zeros(1, full.hidden)
+    sign = None if duals.sign is None else spread(duals.sign, places, zero)
+    return Duals(duals.mu, spread(duals.theta, places, zero), sign)

@@ -1,0 +1,48 @@
+"""What `verify` returns."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from crownproof_check.receipt import Receipt
+
+Verdict = Literal["sat", "unsat", "unknown", "timed-out"]
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Where the search stands. These are floating-point estimates: nothing here is checked."""
+
+    phase: Literal["reading", "searching", "checking"] = "reading"
+    closed: float = 0.0  # share of the proof tree, each split halving its node's
+    domains: int = 0  # bounded so far
+    open: int = 0
+    bound: float | None = None  # the worst open domain's; it closes once this is positive
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Witness:
+    """An input that satisfies the query, and the model's exact outputs there."""
+
+    inputs: tuple[Fraction, ...]
+    outputs: tuple[Fraction, ...]
+    is_float32: bool  # every input is a float32 number
+    holds_in_float32: bool  # and the query is also met when the prover runs the model in float32
+
+
+@dataclass(frozen=True)
+class Result:
+    """`sat` and `unsat` have been accepted by the checker, and come with its receipt."""
+
+    verdict: Verdict
+    progress: Progress
+    search_seconds: float
+    check_seconds: float = 0.0
+    receipt: "Receipt | None" = None
+    witness: Witness | None = None
+    vacuous: bool = False  # `unsat` because the query's input set is empty
+    proof: Path | None = None
+    reason: str | None = None  # why the verdict is `unknown`

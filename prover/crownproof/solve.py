@@ -1,0 +1,77 @@
+"""Refutes a query case by case, or raises `Found`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+
+from crownproof_check.certificate import Empty
+from crownproof_check.context import Context
+
+from .attack import Attack
+from .goals import Case, count_goals, shapes_box
+from .job import Job
+from .net import Layer, model_layers
+from .problem import Problem
+from .root import bound_layers, input_box
+from .search import Search
+
+MAX_GOALS = 1024
+
+
+def solve(job: Job) -> None:
+    """Fill the job's proof tree. Disjunctions that shape the box come first: each box has its own bounds."""
+    query = job.rules.query
+    layers = model_layers(job.rules.network, torch.empty(0, dtype=job.effort.dtype, device=job.device))
+    waiting = [(Case.of(query), 0, 1.0)]
+    while waiting:
+        job.clock.check()
+        case, node, share = waiting.pop()
+        disjunction = next((number for number in case.pending if shapes_box(query, number)), None)
+        if disjunction is None:
+            few = len(case.pending) < 2 or count_goals(query, case.pending) <= MAX_GOALS
+            if _solve_box(job, layers, case if few else Case(case.clauses, ()), node, share, branch=few):
+                continue
+            disjunction = case.pending[0]
+        branches = case.branch(query, disjunction, job.tree, node)
+        waiting += [(branch, child, share / len(branches)) for branch, child in reversed(branches)]
+
+
+def _solve_box(job: Job, layers: Sequence[Layer], case: Case, node: int, share: float, branch: bool) -> bool:
+    """Refute a case whose box is known. Without `branch`, give up unless the first bounds are enough."""
+    query = job.rules.query
+    first, context = input_box(job, Context(case.clauses))
+    box = context.boxes[0]
+    if (crossed := (box.lower - box.upper).positive()).any():
+        job.tree.fill(node, [first, Empty(0, int(crossed.argmax()))])
+        job.progress = replace(job.progress, closed=job.progress.closed + share)
+        return True
+
+    problem = Problem(job, layers, box, list(case.goals(query)))
+    if not problem.members.any(1).all():  # a goal that asks only for a point of the box
+        problem.witnesses.offer(problem.witnesses.centre)
+    attack = Attack(problem) if job.attack and branch and len(problem.atoms) else None
+    if attack:
+        attack.run(torch.arange(len(problem.goals), device=job.device), 24)
+
+    search = Search(problem, bound_layers(job, problem.net, first, context, optimise=False))
+    domains = search.first_domains(share)
+    leaves = search.leaves(domains)
+    if len(leaves) < len(domains):
+        if not branch:
+            return False
+        job.progress = replace(job.progress, open=len(domains) - len(leaves), bound=float(domains.bound.min()))
+        if attack:
+            attack.run(domains.goal[[row not in leaves for row in range(len(domains))]], 100)
+        if not search.by_input and job.effort.lemmas:
+            search = Search(problem, bound_layers(job, problem.net, first, context, optimise=True), reduced=True)
+            domains = search.first_domains(share)
+            leaves = search.leaves(domains)
+
+    (below,) = job.tree.fill(node, search.root.steps, 1)
+    domains.node = domains.node.new_tensor(case.open_goals(query, job.tree, below))
+    search._close(domains, leaves, [[] for _ in range(len(domains))])
+    job.progress = replace(job.progress, domains=job.progress.domains + len(leaves), open=0, bound=None)
+    if len(leaves) < len(domains):
+        search.run(domains[domains.goal.new_tensor([row for row in range(len(domains)) if row not in leaves])], attack)
+    return True

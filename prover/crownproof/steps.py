@@ -1,0 +1,65 @@
+"""Turns batches of tensors into certificate records."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import torch
+from flint import fmpq
+from torch import Tensor
+
+from crownproof_check.certificate import Number, Numbers, Sparse
+from crownproof_check.exact import Exact
+
+from .bounds import Region, Walk
+
+ALPHA_SCALE = 6
+JSON_LIMIT = 2**53
+
+
+def number(value: fmpq | int) -> Number:
+    return int(value.numerator) if value.denominator == 1 and abs(value) < JSON_LIMIT else str(value)
+
+
+def numbers(values: Exact) -> Numbers:
+    """Integers on one scale where that is possible, and fractions otherwise."""
+    scale = values.den.bit_length() - 1
+    if values.words and values.den == 2**scale and scale <= 1000 and abs(values.num).max() < JSON_LIMIT:
+        return Numbers(values.num.tolist(), scale)
+    return Numbers([number(value) for value in values.rationals()])
+
+
+def exact_sparse(entries: dict[int, fmpq]) -> Sparse | None:
+    return Sparse([number(value) for value in entries.values()], at=list(entries)) if entries else None
+
+
+def ragged(mask: Tensor, values: Tensor, scale: int, at: Tensor | None = None) -> list[tuple[list[int], list[Number]]]:
+    """For each row, where the mask is set (or `at` there), and the values there in units of 2^-scale."""
+    rows, places = mask.nonzero(as_tuple=True)
+    units = (values[rows, places].double() * 2.0**scale).cpu().numpy()
+    small = abs(units).max(initial=0) < JSON_LIMIT
+    listed: list[Number] = units.astype(np.int64).tolist() if small else [number(int(unit)) for unit in units]
+    where = (places if at is None else at.expand(mask.shape)[rows, places]).tolist()
+    ends = [0, *mask.sum(1).cumsum(0).tolist()]
+    return [(where[start:end], listed[start:end]) for start, end in pairwise(ends)]
+
+
+def sparse_rows(mask: Tensor, values: Tensor, scale: int, at: Tensor | None = None) -> list[Sparse | None]:
+    return [Sparse(units, scale, at=where) if where else None for where, units in ragged(mask, values, scale, at)]
+
+
+def quantise(values: Tensor, scale: int) -> Tensor:
+    return torch.round(values * 2.0**scale) * 2.0**-scale
+
+
+def alphas(region: Region, result: Walk, slope: Tensor, rows: Tensor) -> Sequence[dict[int, Sparse]]:
+    """The slopes of these rows that the walk used and that differ from the default, by layer."""
+    found: list[dict[int, Sparse]] = [{} for _ in range(len(rows))]
+    stated = (region.unstable & (slope != region.slope))[rows]
+    for k, span in region.net.spans.items():
+        if k in result.nu and region.net.layers[k].relu:
+            used = stated[:, span] & (result.nu[k][rows] > 0)
+            for entry, sparse in zip(found, sparse_rows(used, slope[rows, span], ALPHA_SCALE), strict=True):
+                if sparse is not None:
+                    entry[k] = sparse
+    return found

@@ -1,0 +1,72 @@
+"""Makes candidate counterexamples exact, and keeps only those that the checker's rule accepts."""
+
+import numpy as np
+from flint import fmpq
+from torch import Tensor
+
+from crownproof_check.check import check_witness
+from crownproof_check.context import Box
+from crownproof_check.errors import InvalidCertificate
+from crownproof_check.exact import Array, Exact, maximum, minimum, where
+from crownproof_check.network import Network
+from crownproof_check.operators import from_floats
+from crownproof_check.query import Query
+
+from .floats import to_floats
+
+FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+class Found(Exception):
+    """Ends the search: this point satisfies the query."""
+
+    def __init__(self, point: Exact, outputs: list[fmpq]) -> None:
+        self.point, self.outputs = point, outputs
+
+
+def nearest_float32(values: Array) -> Array:
+    return np.nan_to_num(values).clip(-FLOAT32_MAX, FLOAT32_MAX).astype(np.float32)
+
+
+class Witnesses:
+    """Each `offer` raises `Found` if the point, or a float32 point beside it, satisfies the query."""
+
+    def __init__(self, network: Network, query: Query, box: Box) -> None:
+        self.network, self.query, self.box = network, query, box
+        self.centre = (box.lower + box.upper) * Exact.of([fmpq(1, 2)])
+        self._tried: set[bytes] = set()
+
+    def offer_floats(self, point: Tensor) -> None:
+        values = np.nan_to_num(point.double().cpu().numpy())
+        if values.tobytes() not in self._tried:
+            self._tried = {values.tobytes()}
+            self.offer(self._clamped(from_floats(values).offset))
+
+    def offer(self, point: Exact) -> None:
+        near = nearest_float32(to_floats(point))
+        self._test(self._inside(near, strictly=False))
+        if any(atom.strict and atom.box_side() for atom in self.query.atoms):
+            self._test(self._inside(near, strictly=True))
+        self._test(point)
+
+    def _clamped(self, point: Exact) -> Exact:
+        return minimum(maximum(point, self.box.lower), self.box.upper)
+
+    def _inside(self, near: Array, strictly: bool) -> Exact:
+        """Step each float32 that lies outside the box inward. A side too narrow for one gets its centre."""
+
+        def outside(values: Array) -> tuple[Array, Array]:
+            point = from_floats(nearest_float32(values)).offset
+            below, above = point - self.box.lower, self.box.upper - point
+            return (~below.positive(), ~above.positive()) if strictly else (below.negative(), above.negative())
+
+        below, above = outside(near)
+        near = np.nextafter(near, np.where(below, FLOAT32_MAX, np.where(above, -FLOAT32_MAX, near)), dtype=np.float32)
+        return where(np.logical_or(*outside(near)), self.centre, from_floats(near).offset)
+
+    def _test(self, point: Exact) -> None:
+        try:
+            outputs = check_witness(self.network, self.query, point)
+        except InvalidCertificate:
+            return
+        raise Found(point, outputs)
