@@ -125,6 +125,12 @@ def walk(
     return Walk(value + dot(nu[0], region.centre) - dot(nu[0].abs(), region.radius), nu, lam)
 
 
+def width_shares(slopes: Tensor, radius: Tensor) -> Tensor:
+    """Each input's share of the range of a linear form with these absolute slopes."""
+    widths = slopes * radius
+    return widths / widths.sum(-1, keepdim=True).clamp(min=1e-30)
+
+
 def corner(region: Region, result: Walk) -> Tensor:
     """The input at which the walk's linear form is least."""
     return torch.addcmul(region.centre, result.nu[0].sign(), region.radius, value=-1)

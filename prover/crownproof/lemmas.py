@@ -7,7 +7,7 @@ from torch import Tensor
 
 from crownproof_check.certificate import Bounds, Lemma, Multipliers
 
-from .bounds import Region, walk
+from .bounds import Region, walk, width_shares
 from .floats import floor_to_grid
 from .reduce import one_hot
 from .slack import Slack
@@ -27,7 +27,11 @@ class Tightening:
     state_lower: Tensor
     state_upper: Tensor
     grid: Tensor
+    shares: Tensor  # of each neuron's width, by input
     by: list[Multipliers] | None = None  # for a single domain: the lower bounds', then the upper bounds'
+
+    def only(self, mask: Tensor) -> "Tightening":
+        return replace(self, state_lower=self.state_lower & mask, state_upper=self.state_upper & mask)
 
     def applied(self, region: Region) -> Region:
         places = self.index + region.net.spans[self.layer].start
@@ -59,28 +63,29 @@ def tighten(
     region: Region, slack: Slack, layer: int, index: Tensor, scale: int, theta: Tensor | None = None
 ) -> Tightening:
     """Bound both sides of each neuron by CROWN. A single domain may give slopes `theta` for each bound."""
-    seeds = one_hot(index, region.net.layers[layer])
+    places = index + region.net.spans[layer].start
+    unstable = region.unstable.gather(1, places)
+    seeds = one_hot(index, region.net.layers[layer]) * unstable[..., None]
     seeds = torch.cat([seeds, -seeds], dim=1)
     by = None
     if theta is None:
         result = walk(region.for_many_forms(), {layer: seeds})
-        loss, grid = slack[:, None].of(result)
+        loss, grid = slack[:, None].of(result, one_step=True)
     else:
         slope = torch.where(region.unstable, quantise(theta, ALPHA_SCALE), region.slope)
         result = walk(region, {layer: seeds[0]}, slope)
-        loss, grid = (part[None] for part in slack.of(result))
+        loss, grid = (part[None] for part in slack.of(result, one_step=True))
         rows = torch.arange(len(slope), device=slope.device)
         by = [Multipliers(alpha=alpha) for alpha in alphas(region, result, slope, rows)]
     lower, upper = floor_to_grid(result.value - loss, scale).chunk(2, dim=1)
     upper = 0 - upper
 
-    places = index + region.net.spans[layer].start
     old_lower, old_upper = region.lower.gather(1, places), region.upper.gather(1, places)
-    usable = region.unstable.gather(1, places) & (lower <= upper)
+    usable = unstable & (lower <= upper)
     active, dead = usable & (lower >= 0), usable & (upper <= 0) & (lower < 0)
     gain, open_ = WORTHWHILE * (old_upper - old_lower), usable & ~active & ~dead
     state_lower = active | (open_ & (lower > old_lower + gain))
     state_upper = dead | (open_ & (upper < old_upper - gain))
-    stated = torch.cat([state_lower, state_upper], dim=1)
-    grid = torch.where(stated, grid, grid.max()).amin(1)
-    return Tightening(layer, index, lower, upper, state_lower, state_upper, grid, by)
+    slopes = result.nu[0].abs().view(len(index), 2, index.shape[1], -1).sum(1)
+    shares = width_shares(slopes, region.radius[:, None])
+    return Tightening(layer, index, lower, upper, state_lower, state_upper, grid[:, 0], shares, by)

@@ -57,7 +57,8 @@ def bound_layers(job: Job, net: Net, first: Interval, context: Context, optimise
             rows = unstable_neurons(_applied(region, found), k)[0]
             reduced = reduction.express(region, k, rows)
             if found and len(rows) and len(reduction.places):
-                found = _without(found, rows) + _alpha_crown(job, region, reduction, reduced, rows, grids[k])
+                found = [each.only(~torch.isin(each.index, rows)) for each in found]
+                found += _alpha_crown(job, region, reduction, reduced, rows, grids[k])
             reduction.keep(rows, reduced, _applied(region, found).unstable[0, span][rows])
         region = _applied(region, found)
 
@@ -74,14 +75,6 @@ def _applied(region: Region, found: list[Tightening]) -> Region:
     for tightening in found:
         region = tightening.applied(region)
     return region
-
-
-def _without(found: list[Tightening], rows: Tensor) -> list[Tightening]:
-    others = [~torch.isin(tightening.index, rows) for tightening in found]
-    return [
-        replace(each, state_lower=each.state_lower & other, state_upper=each.state_upper & other)
-        for each, other in zip(found, others, strict=True)
-    ]
 
 
 def _crown(job: Job, region: Region, k: int, index: Tensor, grid: int, theta: Tensor | None = None) -> list[Tightening]:

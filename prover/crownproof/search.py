@@ -106,12 +106,12 @@ class Search:
     def _advance(self, batch: Domains, frontier: Frontier, attack: Attack | None) -> None:
         """Bound each domain, then close it or put its children on the frontier."""
         steps: list[list[Step]] = [[] for _ in range(len(batch))]
-        loss, before = self.root_slack, batch.bound
+        loss, blame = self.root_slack, torch.zeros_like(batch.low)
         if self.by_input:
             region = self._region(batch)
             loss = self._slack(region)
             if self.job.effort.lemmas:
-                region = tighten_all(region, loss, self.root.grids, batch.strikes < STRIKES, steps, self.job.clock)
+                region, blame = tighten_all(region, loss, self.root.grids, batch.strikes < STRIKES, steps, self.job.clock)
                 batch.lower, batch.upper = region.lower, region.upper
         enough = self._ascend(batch, loss, INPUT_STEPS if self.by_input else NEURON_STEPS)
 
@@ -124,7 +124,7 @@ class Search:
         rows_ = is_open.nonzero()[:, 0]
         if not len(rows_):
             return
-        batch, enough, before = batch[rows_], enough[rows_], before[rows_]
+        batch, enough, blame = batch[rows_], enough[rows_], blame[rows_]
         steps = [steps[row] for row in rows_.tolist()]
 
         region, duals = self._region(batch), self._duals(batch)
@@ -138,7 +138,7 @@ class Search:
         nu = result.hidden_nu(self.net)
 
         if self.by_input:
-            index, value = choose_input(region, duals, result, self.root.grids[0])
+            index, value = choose_input(region, result, blame, self.root.grids[0])
             stalled |= value.isnan()
             batch.strikes = torch.where(stalled, STRIKES, batch.strikes)
             rows_ = (~stalled).nonzero()[:, 0]

@@ -33,8 +33,11 @@ class Slack:
 
         return Slack(pick(self.per_lambda), pick(self.per_unit))
 
-    def of(self, result: Walk) -> tuple[Tensor, Tensor]:
-        """The slack of each form, and the finest grid on which its coefficients fit machine words."""
+    def of(self, result: Walk, one_step: bool = False) -> tuple[Tensor, Tensor]:
+        """The slack of each form, and the finest grid on which its coefficients fit machine words.
+
+        With `one_step`, the forms along the last dimension share a grid.
+        """
         sizes = {k: lam.abs() for k, lam in result.lam.items()} | {0: result.nu[0].abs()}
         loss, largest = torch.zeros_like(result.value), torch.ones_like(result.value)
         for k, size in sizes.items():
@@ -43,6 +46,7 @@ class Slack:
                 largest = torch.maximum(largest, size.amax(-1))
                 if k and k in result.nu:
                     largest = torch.maximum(largest, result.nu[k].abs().amax(-1))
+        largest = largest.amax(-1, keepdim=True) if one_step else largest
         grid = ((COEFFICIENT_BITS - largest.frexp().exponent) // GRID_STEP * GRID_STEP).clamp(min=0)
         return loss + self.per_unit[max(sizes)] * torch.exp2(-grid.to(loss.dtype)), grid
 
