@@ -13,7 +13,7 @@ from .bounds import Region, Walk, relaxed_forward, walk
 from .clock import Clock
 
 ALPHA_RATE = 0.25
-BETA_RATE = 0.25
+BETA_RATE = 0.5
 MU_RATE = 0.15
 DECAY = 0.93
 MOMENTUM, MEMORY = 0.7, 0.95

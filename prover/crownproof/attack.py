@@ -16,8 +16,7 @@ class Attack:
         self.problem = problem
         self.low, self.high = enclose(problem.box, problem.net.like)
         self.random = torch.Generator(self.low.device).manual_seed(0)
-        weights = sum(linear.weights.numel() for layer in problem.net.layers for linear in layer.maps)
-        cost = weights + 100 * (problem.net.hidden + len(problem.net.like))
+        cost = problem.net.weight_count + 100 * (problem.net.hidden + len(problem.net.like))
         self.points = min(max(ROUND_COST // cost, 8), MAX_POINTS) * (1 if self.low.is_cpu else 16)
 
     def run(self, goals: Tensor, steps: int, starts: Tensor | None = None) -> None:

@@ -1,6 +1,6 @@
 """Open domains, as rows of tensors."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, fields
 
 import torch
@@ -17,6 +17,7 @@ class Domains:
     strikes: Tensor  # splits in a row that floats could not make use of
     low: Tensor  # the input box; it has no columns if all domains share one
     high: Tensor
+    blame: Tensor  # of each input, for the neurons that are unstable
     lower: Tensor  # hidden vectors of the searched net, from here on
     upper: Tensor
     theta: Tensor
@@ -32,12 +33,15 @@ class Domains:
     def __getitem__(self, rows: Tensor | slice) -> "Domains":
         return Domains(*(column[rows] for column in self.columns()))
 
+    def without(self, rows: Container[int]) -> "Domains":
+        return self[self.node.new_tensor([row for row in range(len(self)) if row not in rows])]
+
 
 class Frontier:
     """Hands out the worst domains first. Past half of its memory it goes depth first, and stops growing."""
 
     def __init__(self, first: Domains, max_bytes: int) -> None:
-        row_bytes = sum(column[:1].numel() * column.element_size() for column in first.columns())
+        row_bytes = sum(column.shape[1:].numel() * column.element_size() for column in first.columns())
         self._capacity = max(max_bytes // row_bytes, 2 * len(first))
         self._rows = Domains(*(c.new_empty(self._capacity, *c.shape[1:]) for c in first.columns()))
         self._size = 0

@@ -93,6 +93,10 @@ class Net:
         for k, span in self.spans.items():
             self.relu[span] = layers[k].relu
 
+    @cached_property
+    def weight_count(self) -> int:
+        return sum(linear.weights.numel() for layer in self.layers for linear in layer.maps)
+
     def locate(self, place: int) -> tuple[int, int]:
         """The layer and index of a place in a hidden vector."""
         return next((k, place - span.start) for k, span in self.spans.items() if place < span.stop)

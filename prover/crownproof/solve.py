@@ -15,8 +15,10 @@ from .net import Layer, model_layers
 from .problem import Problem
 from .root import bound_layers, input_box
 from .search import Search
+from .space import Space
 
-MAX_GOALS = 1024
+MAX_GOALS = 1024  # searched side by side; a query with more is taken apart first
+SHORT_ATTACK, LONG_ATTACK = 24, 100  # steps before any bounds, and once the first have failed
 
 
 def solve(job: Job) -> None:
@@ -29,7 +31,7 @@ def solve(job: Job) -> None:
         case, node, share = waiting.pop()
         disjunction = next((number for number in case.pending if shapes_box(query, number)), None)
         if disjunction is None:
-            few = len(case.pending) < 2 or count_goals(query, case.pending) <= MAX_GOALS
+            few = count_goals(query, case.pending) <= MAX_GOALS
             if _solve_box(job, layers, case if few else Case(case.clauses, ()), node, share, branch=few):
                 continue
             disjunction = case.pending[0]
@@ -52,26 +54,23 @@ def _solve_box(job: Job, layers: Sequence[Layer], case: Case, node: int, share: 
         problem.witnesses.offer(problem.witnesses.centre)
     attack = Attack(problem) if job.attack and branch and len(problem.atoms) else None
     if attack:
-        attack.run(torch.arange(len(problem.goals), device=job.device), 24)
+        attack.run(torch.arange(len(problem.goals), device=job.device), SHORT_ATTACK)
 
-    search = Search(problem, bound_layers(job, problem.net, first, context, optimise=False))
-    domains = search.first_domains(share)
-    leaves = search.leaves(domains)
+    space = Space(problem, bound_layers(job, problem.net, first, context, optimise=False))
+    domains = space.first_domains(share)
+    leaves = space.leaves(domains)
     if len(leaves) < len(domains):
         if not branch:
             return False
         job.progress = replace(job.progress, open=len(domains) - len(leaves), bound=float(domains.bound.min()))
         if attack:
-            attack.run(domains.goal[[row not in leaves for row in range(len(domains))]], 100)
-        if not search.by_input and job.effort.lemmas:
-            search = Search(problem, bound_layers(job, problem.net, first, context, optimise=True), reduced=True)
-            domains = search.first_domains(share)
-            leaves = search.leaves(domains)
+            attack.run(domains.without(leaves).goal, LONG_ATTACK)
+        if not space.by_input and job.effort.lemmas:
+            space = Space(problem, bound_layers(job, problem.net, first, context, optimise=True), reduced=True)
+            domains = space.first_domains(share)
+            leaves = space.leaves(domains)
 
-    (below,) = job.tree.fill(node, search.root.steps, 1)
+    (below,) = job.tree.fill(node, space.root.steps, 1)
     domains.node = domains.node.new_tensor(case.open_goals(query, job.tree, below))
-    search._close(domains, leaves, [[] for _ in range(len(domains))])
-    job.progress = replace(job.progress, domains=job.progress.domains + len(leaves), open=0, bound=None)
-    if len(leaves) < len(domains):
-        search.run(domains[domains.goal.new_tensor([row for row in range(len(domains)) if row not in leaves])], attack)
+    Search(space, attack).run(domains, leaves)
     return True

@@ -1,4 +1,4 @@
-"""Chooses what to split."""
+"""Chooses a neuron to split, and splits it."""
 
 from dataclasses import replace
 
@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from .ascent import Duals
-from .bounds import Region, Walk
+from .bounds import Region
 
-SHORTLIST = 2
+BY_CHORD, BY_BABSR = 6, 2  # places on the shortlist
 
 
 def split_neurons(region: Region, duals: Duals, nu: Tensor, place: Tensor) -> tuple[Region, Duals]:
@@ -25,19 +25,22 @@ def split_neurons(region: Region, duals: Duals, nu: Tensor, place: Tensor) -> tu
     return replace(region[parent], lower=lower, upper=upper), replace(children, sign=sign)
 
 
-def choose_neuron(region: Region, duals: Duals, result: Walk, bias: Tensor) -> Tensor:
-    """Filtered strong branching: shortlist by BaBSR and by the chord's cost, then bound the children."""
-    nu = result.hidden_nu(region.net)
-    chord_cost = -nu.clamp(max=0) * region.intercept
-    moved = nu * bias
+def choose_neuron(region: Region, duals: Duals, nu: Tensor, bias: Tensor) -> Tensor:
+    """Filtered strong branching: shortlist by the chord's cost and by BaBSR, then bound the children.
+
+    Each row must have an unstable neuron.
+    """
+    chord_cost, moved = -nu.clamp(max=0) * region.intercept, nu * bias
     babsr = (torch.minimum(moved * (region.chord - 1), moved * region.chord) - chord_cost).abs()
     tie_break = 1e-6 * nu.abs() * region.intercept
-    count = min(SHORTLIST, region.net.hidden)
-    scores = [torch.where(region.unstable, (s + tie_break).nan_to_num(0), -1) for s in (chord_cost, babsr)]
-    shortlist = torch.cat([score.topk(count).indices for score in scores], dim=1)
-    merits = []
+    unlisted, lists = region.unstable, []
+    for score, count in ((chord_cost, BY_CHORD), (babsr, BY_BABSR)):
+        ranked = torch.where(unlisted, (score + tie_break).nan_to_num(0), -1)
+        lists.append(ranked.topk(min(count, region.net.hidden)).indices)
+        unlisted = unlisted.scatter(1, lists[-1], False)
+    shortlist, merits = torch.cat(lists, dim=1), []
     for place in shortlist.T:
         children, warm = split_neurons(region, duals, nu, place)
-        merits.append(warm.walk(children).value.view(-1, 2).amin(1))
+        merits.append(warm.walk(children).value.clamp(max=0).view(-1, 2).sum(1))
     merit = torch.where(region.unstable.gather(1, shortlist), torch.stack(merits, 1).nan_to_num(0), -torch.inf)
     return shortlist.gather(1, merit.argmax(1, keepdim=True))[:, 0]

@@ -1,0 +1,118 @@
+"""The net in which domains are bounded, and the way from its multipliers to the checker's leaves."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from crownproof_check.certificate import Leaf, Ray
+
+from . import slack
+from .ascent import Duals, ascend
+from .bounds import Region
+from .frontier import Domains
+from .problem import Problem
+from .reduce import reduce, spread, spread_duals
+from .root import Root
+from .steps import ALPHA_SCALE, alphas, quantise, sparse_rows
+
+MAX_SPLIT_INPUTS = 16  # with more free inputs than this, halving them one by one is hopeless
+ROOT_STEPS = 40
+MULTIPLIER_BITS = 18
+
+
+class Space:
+    """Input splits search the full net, and tighten each domain's intervals. Neuron splits keep the root's
+    intervals, so they can search the net reduced to its unstable neurons, at `places` in the full one.
+    """
+
+    def __init__(self, problem: Problem, root: Root, reduced: bool = False) -> None:
+        self.problem, self.job, self.root, full = problem, problem.job, root, problem.net
+        free, unstable = int((root.region.high > root.region.low).sum()), root.region.unstable[0]
+        self.by_input = not reduced and free <= MAX_SPLIT_INPUTS and free < int(unstable.sum())
+        self.start, self.places = root.region, torch.arange(full.hidden, device=self.job.device)
+        if reduced:
+            atoms = torch.arange(len(problem.atoms), device=self.job.device)
+            self.start, self.places = reduce(root.region, unstable, atoms, self.job.clock)
+        self.net = self.start.net
+        self.bias = torch.cat([full.like[:0], *(layer.bias for layer in full.layers[1:-1])])[self.places]
+        self._root_slack = slack.estimate(self.job.rules.network, root.region, full.last, self.job.effort.caution)
+
+    def first_domains(self, share: float) -> Domains:
+        """One domain for each goal, with its multipliers optimised. The caller gives them nodes."""
+        start, mu = self.start, self.problem.members.to(self.start.low.dtype)
+        goal = torch.arange(count := len(mu), device=mu.device)
+        inputs = slice(None) if self.by_input else slice(0)
+        first = Domains(
+            node=torch.zeros_like(goal),
+            goal=goal,
+            depth=torch.zeros_like(goal),
+            share=torch.full_like(goal, share / count, dtype=torch.float64),
+            bound=mu.new_zeros(count),
+            strikes=torch.zeros_like(goal),
+            low=start.low[:, inputs].repeat(count, 1),
+            high=start.high[:, inputs].repeat(count, 1),
+            blame=torch.zeros_like(start.low[:, inputs]).repeat(count, 1),
+            lower=start.lower.repeat(count, 1),
+            upper=start.upper.repeat(count, 1),
+            theta=start.slope.repeat(count, 1),
+            order=goal.new_zeros(count, self.net.hidden, dtype=torch.int32),
+            mu=mu / mu.sum(1, keepdim=True).clamp(min=1),
+        )
+        self.optimise(first, ROOT_STEPS)
+        return first
+
+    def region(self, domains: Domains) -> Region:
+        box = (domains.low, domains.high) if self.by_input else (self.start.low, self.start.high)
+        return Region(self.net, *box, domains.lower, domains.upper)
+
+    def duals(self, domains: Domains) -> Duals:
+        sign = domains.order.sign().to(domains.theta.dtype) if domains.order.any() else None
+        return Duals(domains.mu, domains.theta, sign)
+
+    def in_full(self, domains: Domains) -> tuple[Region, Tensor]:
+        """The domains' region and `order` in the full net."""
+        region, root = self.region(domains), self.root.region
+        lower, upper = spread(region.lower, self.places, root.lower), spread(region.upper, self.places, root.upper)
+        order = spread(domains.order, self.places, domains.order.new_zeros(1, root.net.hidden))
+        return Region(root.net, region.low, region.high, lower, upper), order
+
+    def slack(self, full: Region) -> slack.Slack:
+        if not self.by_input:
+            return self._root_slack
+        return slack.estimate(self.job.rules.network, full, full.net.last, self.job.effort.caution)
+
+    def optimise(self, domains: Domains, steps: int) -> Tensor:
+        """Improve the domains' bounds and multipliers in place. Returns the slack that each will need, roughly."""
+        sample = domains if self.by_input else domains[:1]
+        full, _ = self.in_full(sample)
+        result = spread_duals(self.duals(sample), self.places, full.net).walk(full)
+        loss = self.slack(full).of(result)[0].expand(len(domains))
+        members = self.problem.members[domains.goal]
+        atoms = members if (members.sum(1) > 1).any() else None
+        domains.bound, best = ascend(self.region(domains), self.duals(domains), steps, self.job.clock, 4 * loss, atoms)
+        domains.mu, domains.theta = best.mu, best.theta
+        return loss
+
+    def leaves(self, domains: Domains, duals: Duals | None = None) -> dict[int, Leaf]:
+        """The leaves, by row, that the multipliers still give when rounded, in the full net, less slack."""
+        if not self.job.effort.lemmas:
+            return {}
+        duals = spread_duals(self.duals(domains) if duals is None else duals, self.places, self.problem.net)
+        region, order = self.in_full(domains)
+        scale = min(max(MULTIPLIER_BITS - math.frexp(float(duals.mu.nan_to_num(0).sum(1).max()))[1], 0), 60)
+        theta = torch.where(region.unstable, quantise(duals.theta, ALPHA_SCALE), quantise(duals.theta, scale))
+        duals = Duals(quantise(duals.mu, scale), theta, duals.sign)
+        result = duals.walk(region)
+        loss, grids = self.slack(region).of(result)
+        rows = ((result.value > loss) & result.value.isfinite()).nonzero()[:, 0]
+
+        mu, beta, order = duals.mu[rows], theta[rows], order[rows]
+        mus = sparse_rows(mu > 0, mu, scale, self.problem.atoms)
+        betas = sparse_rows((order != 0) & (beta > 0), beta, scale, order.abs() - 1)
+        hints = alphas(region, result, duals.slope(region), rows)
+        on_outputs = {n for n in self.problem.atoms.tolist() if not self.job.rules.query.atoms[n].on_inputs}
+        return {
+            row: (Ray if mu is None or on_outputs.isdisjoint(mu.at) else Leaf)(mu, beta, alpha, grid=grid)
+            for row, mu, beta, alpha, grid in zip(rows.tolist(), mus, betas, hints, grids[rows].tolist(), strict=True)
+        }
