@@ -17,14 +17,14 @@ Exponent = Annotated[int, Meta(ge=0, le=1200)]
 Digest = Annotated[str, Meta(pattern="^[0-9a-f]{64}$", max_length=64)]
 Number = (
     Annotated[int, Meta(gt=-(2**53), lt=2**53)]
-    | Annotated[str, Meta(pattern="^-?[0-9]+(/[1-9][0-9]*)?$", max_length=1_000_000)]
+    | Annotated[str, Meta(pattern="^-?[0-9]+(/[1-9][0-9]*)?$(?!\\n)", max_length=1_000_000)]
 )
 
 
 def rational(number: int | str) -> fmpq:
     if isinstance(number, int):
         return fmpq(number)
-    top, _, bottom = number.strip().partition("/")
+    top, _, bottom = number.partition("/")
     return fmpq(fmpz(top), fmpz(bottom or 1))
 
 
@@ -32,7 +32,7 @@ class Record(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, fro
     pass
 
 
-class Numbers(Record, frozen=True):
+class Numbers(Record, frozen=True, kw_only=True):
     """The rationals values[i] / 2^scale."""
 
     values: list[Number]
@@ -44,7 +44,7 @@ class Numbers(Record, frozen=True):
         return Exact(np.array(self.values, dtype=np.int64), 2**self.scale)
 
 
-class Sparse(Numbers, frozen=True, kw_only=True):
+class Sparse(Numbers, frozen=True):
     """Entry at[i] of a vector is values[i] / 2^scale."""
 
     at: list[Natural]
@@ -59,7 +59,7 @@ class Multipliers(Record, frozen=True):
 
     mu: Sparse | None = None
     beta: Sparse | None = None
-    alpha: dict[Natural, Sparse] = {}  # noqa: RUF012 (msgspec copies it)
+    alpha: dict[Natural, Sparse] = {}
     lam: dict[Natural, Sparse] = msgspec.field(default_factory=dict, name="lambda")
 
 
@@ -133,7 +133,7 @@ class Certificate(Record, Generic[S], frozen=True, kw_only=True):
     version: Literal[1]
     claim: Literal["sat", "unsat"]
     network: Digest
-    external: dict[str, Digest] = {}  # noqa: RUF012
+    external: dict[str, Digest] = {}
     query: Digest
     point: Numbers | None = None
     steps: list[S]
@@ -150,9 +150,9 @@ def read_certificate(path: Path) -> Certificate[msgspec.Raw]:
 _STEP = msgspec.json.Decoder(Step)
 
 
-def decode_step(raw: msgspec.Raw) -> Step:
+def decode_step(raw: msgspec.Raw, number: int) -> Step:
     try:
         step: Step = _STEP.decode(raw)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise InvalidCertificate("format", str(error)) from error
+        raise InvalidCertificate("format", str(error), number) from error
     return step

@@ -61,7 +61,9 @@ def check_witness(network: Network, query: Query, point: Exact) -> list[fmpq]:
     """Confirm that the point satisfies the query, and return the network's outputs there."""
     values = {0: point.rationals(), network.output: network.evaluate(point).rationals()}
     if not query.holds(lambda atom: atom.holds(values)):
-        broken = [query.atoms[atom] for atom in sorted(query.root.atoms) if not query.atoms[atom].holds(values)]
+        broken = [
+            query.atoms[atom] for atom in sorted(query.root.atoms) if not query.atoms[atom].holds(values)
+        ]
         detail = f"the point breaks {describe_atom(broken[0])}" if broken else "the point meets no disjunct"
         raise InvalidCertificate("point.witness", detail)
     return values[network.output]

@@ -37,7 +37,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         epilog="Exit status: 0 valid, 1 invalid, 2 unusable input.",
     )
     parser.add_argument("certificate", type=Path, help="JSON certificate, plain or gzipped")
-    parser.add_argument("--network", type=network_path, required=True, metavar="[NAME=]MODEL", help="ONNX model")
+    parser.add_argument(
+        "--network", type=network_path, required=True, metavar="[NAME=]MODEL", help="ONNX model"
+    )
     parser.add_argument("--query", type=Path, required=True, help="VNN-LIB query")
     parser.add_argument("--expect", choices=["unsat", "sat"], help="refuse a certificate of the other claim")
     parser.add_argument("--jobs", type=int, default=usable_cores(), metavar="N", help="default: all cores")

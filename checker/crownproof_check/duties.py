@@ -55,7 +55,9 @@ def discharge(network: Network, duties: Iterable[tuple[int, Duty]]) -> None:
         for start in range(0, len(whole.at), capacity):
             part = slice(start, start + capacity)
             at, values, weighted = whole.at[part], whole.values[part], whole.weighted[part]
-            batches[key].append((step, Duty(context, whole.grid, whole.layer, at, whole.sign, values, weighted)))
+            batches[key].append(
+                (step, Duty(context, whole.grid, whole.layer, at, whole.sign, values, weighted))
+            )
             widths[key] += len(at)
             if widths[key] >= capacity:
                 del widths[key]
@@ -72,7 +74,9 @@ def evaluate(network: Network, duties: Sequence[Duty]) -> Exact:
     seeds: dict[int, list[tuple[int, int, fmpq]]] = defaultdict(list)
     alpha: dict[int, list[tuple[int, Sparse]]] = defaultdict(list)
     lam: dict[int, list[tuple[int, Sparse]]] = defaultdict(list)
-    targets = {k: np.zeros((network.layers[k].size, width), np.int64) for k in {d.layer for d in duties if d.sign}}
+    targets = {
+        k: np.zeros((network.layers[k].size, width), np.int64) for k in {d.layer for d in duties if d.sign}
+    }
     for start, duty in zip(starts, duties, strict=True):
         if duty.sign:
             targets[duty.layer][duty.at, np.arange(start, start + len(duty.at))] = duty.sign

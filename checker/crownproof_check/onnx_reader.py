@@ -54,7 +54,9 @@ class _Reader:
     def run(self, model: onnx.ModelProto) -> list[Affine]:
         self.refuse_unsupported(model)
         for tensor in model.graph.initializer:
-            users = [_describe(i, node) for i, node in enumerate(model.graph.node) if tensor.name in node.input]
+            users = [
+                _describe(i, node) for i, node in enumerate(model.graph.node) if tensor.name in node.input
+            ]
             with self.at(" of ".join([f"tensor {tensor.name!r}", *users[:1]])):
                 if users or any(output.name == tensor.name for output in model.graph.output):
                     self.define(tensor.name, self.tensor(tensor))

@@ -177,7 +177,9 @@ def transpose(graph: Builder, x: Value, /, *, perm: Sequence[int] | None = None)
     return _move(graph, x, lambda i: i.transpose(perm))
 
 
-def squeeze(graph: Builder, x: Value, given: Value | None = None, /, *, axes: Sequence[int] | None = None) -> Value:
+def squeeze(
+    graph: Builder, x: Value, given: Value | None = None, /, *, axes: Sequence[int] | None = None
+) -> Value:
     chosen = axes if given is None else given
     if chosen is not None and not _integers(chosen):
         raise ValueError("runtimes disagree on an empty list of axes")

@@ -45,7 +45,11 @@ class Receipt(msgspec.Struct, frozen=True):
             "sha-256": [f"{digest}  {role}" for role, digest in self.digests.items()],
             "versions": [", ".join(f"{name} {version}" for name, version in self.versions.items())],
         }
-        body = [f"{'' if i else name:12}{line}" for name, lines in sections.items() for i, line in enumerate(lines)]
+        body = [
+            f"{'' if i else name:12}{line}"
+            for name, lines in sections.items()
+            for i, line in enumerate(lines)
+        ]
         return "\n".join([f"valid {self.claim}", *body])
 
 
@@ -53,7 +57,9 @@ def make_receipt(
     claim: Literal["sat", "unsat"], vacuous: bool, network: Network, query: Query,
     steps: Counter[str], reference: bool,
 ) -> Receipt:  # fmt: skip
-    statement = "The certificate's input satisfies the query." if claim == "sat" else "No input satisfies the query."
+    statement = (
+        "The certificate's input satisfies the query." if claim == "sat" else "No input satisfies the query."
+    )
     if vacuous:
         statement += " This is vacuous: the input set is empty, whatever the model does."
     relus = sum(layer.size for layer in network.layers if layer.relu)
@@ -69,10 +75,12 @@ def make_receipt(
         model=f"{network.layers[0].size} input(s), {network.layers[-1].size} output(s), {relus} ReLU(s)",
         query=lines,
         steps=dict(steps),
-        arithmetic="exact, no tolerance; " + ("FLINT rationals alone" if reference else "FLINT and checked words"),
+        arithmetic="exact, no tolerance; "
+        + ("FLINT rationals alone" if reference else "FLINT and checked words"),
         assumptions=ASSUMPTIONS,
         digests={"model": network.digest, **weight_files, "query": query.digest},
-        versions={"crownproof-check": __version__} | {name: lib.__version__ for name, lib in libraries.items()},
+        versions={"crownproof-check": __version__}
+        | {name: lib.__version__ for name, lib in libraries.items()},
     )
 
 

@@ -9,18 +9,11 @@ from dataclasses import dataclass
 
 import msgspec
 
-from .certificate import decode_step
+from .certificate import Cases, Interval, Lemma, Split, Step, decode_step
 from .context import Context
 from .duties import Duty, discharge
 from .errors import InvalidCertificate
 from .rules import Rules
-
-CHILDREN = {"interval": 1, "lemma": 1, "split": 2, "leaf": 0, "ray": 0, "empty": 0}
-
-
-class _Head(msgspec.Struct):
-    step: str
-    disjunction: int = -1
 
 
 def check_tree(rules: Rules, steps: Sequence[msgspec.Raw], jobs: int) -> Counter[str]:
@@ -31,31 +24,23 @@ def check_tree(rules: Rules, steps: Sequence[msgspec.Raw], jobs: int) -> Counter
     if jobs == 1:
         tree.check_share(0)
     else:
-        with ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _INHERITED.append, (tree,)) as pool:
+        with ProcessPoolExecutor(
+            jobs, multiprocessing.get_context("fork"), _INHERITED.append, (tree,)
+        ) as pool:
             list(pool.map(_check_inherited_share, range(jobs)))  # raises if a worker refuses, or dies
     return kinds
 
 
 def _shape(rules: Rules, steps: Sequence[msgspec.Raw]) -> tuple[Sequence[int], Counter[str]]:
     """Confirm that the steps make exactly one tree, and find where each step's subtree ends."""
-    ends, kinds, decoder = array("q", [0]) * len(steps), Counter[str](), msgspec.json.Decoder(_Head)
+    ends, kinds = array("q", [0]) * len(steps), Counter[str]()
     unfinished = [[-1, 1]]  # a step, and how many of its subtrees are still to come
     for number, raw in enumerate(steps):
         if not unfinished:
             raise InvalidCertificate("tree.surplus", "the tree is complete before this step", number)
-        try:
-            head = decoder.decode(raw)
-        except (msgspec.DecodeError, UnicodeError) as error:
-            raise InvalidCertificate("format", str(error), number) from error
-        if head.step == "cases":
-            if not 0 <= head.disjunction < len(rules.query.disjunctions):
-                raise InvalidCertificate("cases.scope", f"there is no disjunction {head.disjunction}", number)
-            unfinished.append([number, len(rules.query.disjunctions[head.disjunction])])
-        elif head.step in CHILDREN:
-            unfinished.append([number, CHILDREN[head.step]])
-        else:
-            raise InvalidCertificate("format", f"unknown step {head.step[:40]!r}", number)
-        kinds[head.step] += 1
+        step = decode_step(raw, number)
+        kinds[str(step.__struct_config__.tag)] += 1
+        unfinished.append([number, _subtrees(rules, step, number)])
         while unfinished and unfinished[-1][1] == 0:
             finished, _ = unfinished.pop()
             if unfinished:
@@ -64,6 +49,14 @@ def _shape(rules: Rules, steps: Sequence[msgspec.Raw]) -> tuple[Sequence[int], C
     if unfinished:
         raise InvalidCertificate("tree.short", "the steps end while a branch is still open", len(steps))
     return ends, kinds
+
+
+def _subtrees(rules: Rules, step: Step, number: int) -> int:
+    if not isinstance(step, Cases):
+        return 2 if isinstance(step, Split) else 1 if isinstance(step, Interval | Lemma) else 0
+    if step.disjunction >= len(rules.query.disjunctions):
+        raise InvalidCertificate("cases.scope", f"there is no disjunction {step.disjunction}", number)
+    return len(rules.query.disjunctions[step.disjunction])
 
 
 @dataclass(frozen=True)
@@ -90,7 +83,7 @@ class _Tree:
                 number = self.ends[number]
                 continue
             try:
-                children, duties = self.rules.apply(decode_step(self.steps[number]), context)
+                children, duties = self.rules.apply(decode_step(self.steps[number], number), context)
             except InvalidCertificate as refusal:
                 raise InvalidCertificate(refusal.rule, refusal.detail, number) from None
             if not runs_ahead:

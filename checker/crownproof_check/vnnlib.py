@@ -104,7 +104,9 @@ class _Reader:
             case ["vnnlib-version" | "declare-network", *_]:
                 raise ValueError("this is VNN-LIB 2.0; only version 1.0 is supported")
             case _:
-                raise ValueError(f"expected (declare-const NAME Real) or (assert FORMULA), found {_show(form)}")
+                raise ValueError(
+                    f"expected (declare-const NAME Real) or (assert FORMULA), found {_show(form)}"
+                )
 
     def formula(self, form: _Form | str, clause: Clause) -> None:
         """Add the formula to the clause. Atoms and disjunctions are numbered as they appear."""

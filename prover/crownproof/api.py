@@ -5,7 +5,6 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from fractions import Fraction
 from pathlib import Path
 from typing import Literal
 
@@ -20,15 +19,13 @@ from crownproof_check.rules import Rules
 from crownproof_check.vnnlib import read_query
 
 from .clock import Clock, OutOfTime
-from .floats import to_floats, to_rational
 from .goals import input_set
 from .job import EFFORTS, Job
-from .net import Net, model_layers
-from .proof_file import Refused, draft_for, run_checker, write_certificate
-from .result import Progress, Result, Witness
+from .proof_file import CheckerFailed, Refused, draft_for, run_checker, write_certificate
+from .result import Progress, Result
 from .solve import solve
 from .tree import ProofTree
-from .witness import Found, nearest_float32
+from .witness import Found, describe
 
 Device = Literal["auto", "cpu", "cuda"]
 FRONTIER_BYTES = 2**30
@@ -62,35 +59,41 @@ def verify(
         if on_progress is not None:
             on_progress(replace(progress, seconds=clock.elapsed))
 
-    checking = 0.0
-
-    def result(verdict: Literal["sat", "unsat", "unknown", "timed-out"]) -> Result:
-        return Result(verdict, replace(job.progress, seconds=clock.elapsed), clock.elapsed - checking, checking)
-
+    checking, refusals = 0.0, tuple[str, ...]()
     with draft_for(target) as draft, _full_precision():
         for effort in EFFORTS:
             with tempfile.TemporaryFile(dir=draft.parent) as scratch:
                 job = Job(rules, ProofTree(scratch), clock, chosen, effort, attack, frontier_bytes, report)
-                job.progress = Progress("searching")
-                try:
-                    found = _search(job, draft)
-                    job.progress, began = replace(job.progress, phase="checking"), clock.elapsed
-                    report(job.progress)
-                    try:
-                        receipt = run_checker(draft, network, query, "sat" if found else "unsat", clock)
-                    finally:
-                        checking += clock.elapsed - began
-                except OutOfTime:
-                    return result("timed-out")
-                except Refused as refusal:
-                    reason = f"the checker refused the certificate: {refusal}"
-                    if os.environ.get("DEBUG"): print("REFUSED", reason)
-                    continue
-            if target is not None:
-                os.replace(draft, target)
-            witness = _witness(rules, found) if found else None
-            return replace(result(receipt.claim), receipt=receipt, witness=witness, vacuous=receipt.vacuous, proof=target)
-    return replace(result("unknown"), reason=reason)
+                result = _attempt(job, draft, network, query)
+            checking, refusals = checking + result.check_seconds, (*refusals, *result.refusals)
+            if not result.refusals:
+                break
+        if result.receipt is not None and target is not None:
+            os.replace(draft, target)
+            result = replace(result, proof=target)
+    return replace(result, search_seconds=clock.elapsed - checking, check_seconds=checking, refusals=refusals)
+
+
+def _attempt(job: Job, draft: Path, network: Path, query: Path) -> Result:
+    """Search once, and have the certificate checked."""
+    searched = None
+    try:
+        found = _search(job, draft)
+        job.progress, searched = replace(job.progress, phase="checking"), job.clock.elapsed
+        job.report(job.progress)
+        receipt = run_checker(draft, network, query, "sat" if found else "unsat", job.clock)
+        witness = describe(job.rules, found) if found else None
+        result = Result(receipt.claim, receipt=receipt, witness=witness, vacuous=receipt.vacuous)
+    except OutOfTime:
+        result = Result("timed-out")
+    except Refused as refusal:
+        result = Result(
+            "unknown", reason=f"the checker refused the certificate: {refusal}", refusals=(str(refusal),)
+        )
+    except CheckerFailed as failure:
+        result = Result("unknown", reason=f"the checker failed: {failure}")
+    checking = 0.0 if searched is None else job.clock.elapsed - searched
+    return replace(result, progress=replace(job.progress, seconds=job.clock.elapsed), check_seconds=checking)
 
 
 def _search(job: Job, draft: Path) -> Found | None:
@@ -110,20 +113,6 @@ def _search(job: Job, draft: Path) -> Found | None:
             return found
     write_certificate(draft, rules, "unsat", point, job.tree.pre_order(job.clock))
     return None
-
-
-def _witness(rules: Rules, found: Found) -> Witness:
-    inputs, near = found.point.rationals(), nearest_float32(to_floats(found.point))
-    is_float32 = inputs == [to_rational(value) for value in near.tolist()]
-    holds = False
-    if is_float32:
-        x = torch.from_numpy(near)
-        y = Net(model_layers(rules.network, x)).forward(x)[-1]
-        if y.isfinite().all():
-            values = {0: inputs, rules.network.output: [to_rational(value) for value in y.tolist()]}
-            holds = rules.query.holds(lambda atom: atom.holds(values))
-    inputs_, outputs = (tuple(Fraction(int(v.p), int(v.q)) for v in part) for part in (inputs, found.outputs))
-    return Witness(inputs_, outputs, is_float32, holds)
 
 
 def _device(name: str) -> torch.device:

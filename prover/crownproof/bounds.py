@@ -104,7 +104,9 @@ def walk(
         if k in nu and layer.relu:
             span, negative = net.spans[k], nu[k].clamp(max=0)
             value += dot(negative, region.intercept[..., span])
-            parts.append(((nu[k] - negative).mul_(slope[..., span])).addcmul_(negative, region.chord[..., span]))
+            parts.append(
+                ((nu[k] - negative).mul_(slope[..., span])).addcmul_(negative, region.chord[..., span])
+            )
         elif k in nu:
             parts.append(nu[k])
         if k in seeds:

@@ -21,7 +21,9 @@ def seconds(text: str) -> float:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="crownproof", description="Verify neural networks, with checked proofs.")
+    parser = argparse.ArgumentParser(
+        prog="crownproof", description="Verify neural networks, with checked proofs."
+    )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     verify = parser.add_subparsers(dest="command", required=True).add_parser(
         "verify",
@@ -29,11 +31,15 @@ def _parser() -> argparse.ArgumentParser:
         description="Print sat, unsat, unknown or timed-out. The first two have passed the exact checker.",
     )
     verify.add_argument("query", type=Path, metavar="QUERY", help="VNN-LIB 1.0 query, plain or gzipped")
-    verify.add_argument("--network", type=network_path, required=True, metavar="[NAME=]MODEL", help="ONNX model")
+    verify.add_argument(
+        "--network", type=network_path, required=True, metavar="[NAME=]MODEL", help="ONNX model"
+    )
     verify.add_argument("--timeout", type=seconds, metavar="S", help="for the whole run, check included")
     verify.add_argument("--proof", type=Path, metavar="FILE", help="keep the certificate; .gz compresses it")
     verify.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
-    verify.add_argument("--no-attack", action="store_true", help="find counterexamples by linear programs alone")
+    verify.add_argument(
+        "--no-attack", action="store_true", help="find counterexamples by linear programs alone"
+    )
     verify.add_argument("--json", action="store_true", help="print the result as one JSON object")
     return parser
 

@@ -27,8 +27,15 @@ class ProgressLine:
         self.shown = progress
         parts = [f"{progress.seconds:.1f} s", progress.phase]
         if progress.phase == "searching":
-            parts += [f"{_percent(progress.closed)} closed", f"{progress.domains / progress.seconds:,.0f} domains/s"]
-            parts += [f"{progress.open:,} open", f"bound {progress.bound:.4g}"] if progress.bound is not None else []
+            parts += [
+                f"{_percent(progress.closed)} closed",
+                f"{progress.domains / progress.seconds:,.0f} domains/s",
+            ]
+            parts += (
+                [f"{progress.open:,} open", f"bound {progress.bound:.4g}"]
+                if progress.bound is not None
+                else []
+            )
         self._write("  ".join(parts)[: shutil.get_terminal_size().columns - 1])
 
     def clear(self) -> None:
@@ -59,9 +66,11 @@ def as_json(result: Result) -> str:
         {
             "verdict": result.verdict,
             "vacuous": result.vacuous,
-            "witness": witness and vars(witness) | {k: list(map(_fraction, vars(witness)[k])) for k in ("inputs", "outputs")},
+            "witness": witness
+            and vars(witness) | {k: list(map(_fraction, vars(witness)[k])) for k in ("inputs", "outputs")},
             "proof": result.proof and str(result.proof),
             "reason": result.reason,
+            "refusals": result.refusals,
             "search_seconds": result.search_seconds,
             "check_seconds": result.check_seconds,
             "unchecked": progress,
@@ -93,7 +102,9 @@ def _assignment(witness: Witness) -> list[str]:
     if not witness.is_float32:
         lines.append("; this input is not a float32 point, and none was found beside it")
     elif not witness.holds_in_float32:
-        lines.append("; this input satisfies the query over the reals, but not when the model is run in float32")
+        lines.append(
+            "; this input satisfies the query over the reals, but not when the model is run in float32"
+        )
     return lines
 
 

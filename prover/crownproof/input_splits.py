@@ -26,7 +26,9 @@ def tighten_all(
         if index.shape[1]:
             found = tighten(region, slack, k, index, grids[k]).only(wanted[:, None])
             region = found.applied(region)
-            blame += (found.shares * region.unstable[:, region.net.spans[k]].gather(1, index)[..., None]).sum(1)
+            blame += (found.shares * region.unstable[:, region.net.spans[k]].gather(1, index)[..., None]).sum(
+                1
+            )
             for row, lemma in zip(steps, found.steps(grids[k]), strict=True):
                 row += [lemma] if lemma else []
     return region, blame

@@ -43,10 +43,12 @@ class Tightening:
     def steps(self, scale: int) -> list[Lemma | None]:
         """One lemma for each domain, or None if it has nothing to state."""
         sides = []
-        for side, (mask, values) in enumerate(((self.state_lower, self.lower), (self.state_upper, self.upper))):
+        for side, (mask, values) in enumerate(
+            ((self.state_lower, self.lower), (self.state_upper, self.upper))
+        ):
             by = self.by and [self.by[side * mask.shape[1] + i] for i in mask[0].nonzero()[:, 0].tolist()]
             rows = ragged(mask, values, scale, self.index)
-            sides.append([Bounds(units, scale, at=at, by=by) if at else None for at, units in rows])
+            sides.append([Bounds(at, values=units, scale=scale, by=by) if at else None for at, units in rows])
         return [
             Lemma(self.layer, grid, lower, upper) if lower or upper else None
             for grid, lower, upper in zip(self.grid.tolist(), *sides, strict=True)
@@ -56,7 +58,9 @@ class Tightening:
 def unstable_neurons(region: Region, layer: int) -> Tensor:
     """Each row's unstable neurons of the layer, padded with stable ones."""
     unstable = region.unstable[:, region.net.spans[layer]]
-    return unstable.to(torch.uint8).argsort(dim=1, descending=True, stable=True)[:, : int(unstable.sum(1).max())]
+    return unstable.to(torch.uint8).argsort(dim=1, descending=True, stable=True)[
+        :, : int(unstable.sum(1).max())
+    ]
 
 
 def tighten(

@@ -50,7 +50,9 @@ def solve_in_floats(problem: Problem, region: Region, order: Tensor, goal: int) 
             rows += rows[:, inputs + active] @ rows[active]
         rows = np.delete(rows, inputs + np.flatnonzero(sign), axis=1)
         ends = [_array(end[0]) for end in (small.low, small.high, small.lower, small.upper)]
-        relaxation = Relaxation(rows[: len(sign)], rows[len(sign) :], sign, *ends[:2], *(e[sign == 0] for e in ends[2:]))
+        relaxation = Relaxation(
+            rows[: len(sign)], rows[len(sign) :], sign, *ends[:2], *(e[sign == 0] for e in ends[2:])
+        )
         solution = solve_floats(relaxation.program(), clock)
     if solution is None:
         return None
@@ -72,7 +74,9 @@ def solve_in_floats(problem: Problem, region: Region, order: Tensor, goal: int) 
 def solve_in_rationals(problem: Problem, region: Region, order: Tensor, goal: int) -> Leaf | int:
     """A leaf, or the place of a neuron to split. Raises `Found` if the domain is linear and has a witness."""
     net, clock, query = problem.net, problem.job.clock, problem.job.rules.query
-    numbers = [n for n in problem.goals[goal].atoms() if query.atoms[n].strict or not query.atoms[n].box_side()]
+    numbers = [
+        n for n in problem.goals[goal].atoms() if query.atoms[n].strict or not query.atoms[n].box_side()
+    ]
     atoms = [query.atoms[number] for number in numbers]
     places = (region.unstable[0] | (order != 0)).nonzero()[:, 0]
     unstable, split = places[order[places] == 0], places[order[places] != 0]

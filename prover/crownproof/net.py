@@ -56,7 +56,9 @@ def _windowed(matrix: Tensor, values: Tensor, gather: Tensor, scatter: Tensor, s
         columns = torch.nn.functional.pad(rows[start : start + step].T, (0, 0, 0, 1)).contiguous()
         product = matrix @ columns.index_select(0, gather.flatten()).view(len(gather), -1)
         sums = columns.new_zeros(size + 1, columns.shape[1])
-        out[start : start + step] = sums.index_add_(0, scatter.flatten(), product.view(scatter.numel(), -1))[:-1].T
+        out[start : start + step] = sums.index_add_(0, scatter.flatten(), product.view(scatter.numel(), -1))[
+            :-1
+        ].T
     return out.view(*values.shape[:-1], size)
 
 
@@ -136,7 +138,9 @@ def atom_layer(atoms: Sequence[Constraint], layers: Sequence[Layer]) -> Layer:
                 sources[layer] = np.zeros((len(atoms), len(layers[layer].bias)))
             sources[layer][row, index] = to_float(coefficient)
     bias = torch.tensor([to_float(atom.constant) for atom in atoms], dtype=torch.float64).to(like)
-    return Layer(bias, [Dense(source, torch.from_numpy(matrix).to(like)) for source, matrix in sources.items()])
+    return Layer(
+        bias, [Dense(source, torch.from_numpy(matrix).to(like)) for source, matrix in sources.items()]
+    )
 
 
 def _from_term(term: Term, source_size: int, size: int, like: Tensor) -> Windowed:

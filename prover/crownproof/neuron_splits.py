@@ -42,5 +42,7 @@ def choose_neuron(region: Region, duals: Duals, nu: Tensor, bias: Tensor) -> Ten
     for place in shortlist.T:
         children, warm = split_neurons(region, duals, nu, place)
         merits.append(warm.walk(children).value.clamp(max=0).view(-1, 2).sum(1))
-    merit = torch.where(region.unstable.gather(1, shortlist), torch.stack(merits, 1).nan_to_num(0), -torch.inf)
+    merit = torch.where(
+        region.unstable.gather(1, shortlist), torch.stack(merits, 1).nan_to_num(0), -torch.inf
+    )
     return shortlist.gather(1, merit.argmax(1, keepdim=True))[:, 0]

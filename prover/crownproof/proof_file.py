@@ -16,7 +16,7 @@ from typing import Literal
 import msgspec
 
 from crownproof_check.certificate import Certificate, Step
-from crownproof_check.errors import InputError
+from crownproof_check.errors import InputError, InvalidCertificate
 from crownproof_check.exact import Exact
 from crownproof_check.receipt import Receipt
 from crownproof_check.rules import Rules
@@ -27,7 +27,11 @@ from .tree import SEPARATOR
 
 
 class Refused(Exception):
-    """The checker did not accept the certificate."""
+    """The checker found the certificate invalid."""
+
+
+class CheckerFailed(Exception):
+    """The checker gave no verdict."""
 
 
 @contextmanager
@@ -70,7 +74,9 @@ def run_checker(certificate: Path, network: Path, query: Path, claim: str, clock
     """The checker's receipt. It reads all three files afresh, and is stopped at the deadline."""
     command = [sys.executable, "-P", "-m", "crownproof_check", str(certificate.absolute()), "--json"]
     command += [f"--network={network.absolute()}", f"--query={query.absolute()}", f"--expect={claim}"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, process_group=0) as checker:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, process_group=0
+    ) as checker:
         try:
             output, errors = checker.communicate(timeout=None if math.isinf(clock.left) else clock.left)
         except subprocess.TimeoutExpired:
@@ -79,6 +85,10 @@ def run_checker(certificate: Path, network: Path, query: Path, claim: str, clock
             if checker.returncode is None:
                 with suppress(ProcessLookupError):
                     os.killpg(checker.pid, signal.SIGKILL)
-    if checker.returncode != 0:
-        raise Refused((output or errors).decode(errors="replace").strip().rpartition("\n")[2])
-    return msgspec.json.decode(output, type=Receipt)
+    if checker.returncode == 0:
+        return msgspec.json.decode(output, type=Receipt)
+    if checker.returncode == 1 and output:
+        refusal = msgspec.json.decode(output)
+        raise Refused(InvalidCertificate(refusal["rule"], refusal["detail"], refusal["step"]))
+    last_line = errors.decode(errors="replace").strip().rpartition("\n")[2]
+    raise CheckerFailed(last_line or f"exit status {checker.returncode}")

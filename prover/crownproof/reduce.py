@@ -60,7 +60,9 @@ class Reduction:
     def region(self, region: Region, objective: Layer) -> Region:
         """The region in the reduced net that ends with `objective`."""
         net = Net([*self.layers, Layer(objective.bias, objective.maps)])
-        return Region(net, region.low, region.high, region.lower[:, self.places], region.upper[:, self.places])
+        return Region(
+            net, region.low, region.high, region.lower[:, self.places], region.upper[:, self.places]
+        )
 
 
 def reduce(region: Region, keep: Tensor, objectives: Tensor, clock: Clock) -> tuple[Region, Tensor]:

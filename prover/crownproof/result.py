@@ -15,7 +15,7 @@ Verdict = Literal["sat", "unsat", "unknown", "timed-out"]
 class Progress:
     """Where the search stands. These are floating-point estimates: nothing here is checked."""
 
-    phase: Literal["reading", "searching", "checking"] = "reading"
+    phase: Literal["searching", "checking"] = "searching"
     closed: float = 0.0  # share of the proof tree, each split halving its node's
     domains: int = 0  # bounded so far
     open: int = 0
@@ -38,11 +38,12 @@ class Result:
     """`sat` and `unsat` have been accepted by the checker, and come with its receipt."""
 
     verdict: Verdict
-    progress: Progress
-    search_seconds: float
+    progress: Progress = Progress()
+    search_seconds: float = 0.0
     check_seconds: float = 0.0
     receipt: "Receipt | None" = None
     witness: Witness | None = None
     vacuous: bool = False  # `unsat` because the query's input set is empty
     proof: Path | None = None
     reason: str | None = None  # why the verdict is `unknown`
+    refusals: tuple[str, ...] = ()  # of earlier certificates, after which the search ran again more carefully

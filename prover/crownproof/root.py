@@ -77,7 +77,9 @@ def _applied(region: Region, found: list[Tightening]) -> Region:
     return region
 
 
-def _crown(job: Job, region: Region, k: int, index: Tensor, grid: int, theta: Tensor | None = None) -> list[Tightening]:
+def _crown(
+    job: Job, region: Region, k: int, index: Tensor, grid: int, theta: Tensor | None = None
+) -> list[Tightening]:
     """`theta` is indexed by side, neuron and place."""
     loss, found = slack.estimate(job.rules.network, region, k, job.effort.caution), []
     for part in chunks(region.net, index.shape[1]):

@@ -56,7 +56,9 @@ class Search:
         if space.by_input and self.job.effort.lemmas:
             region, steps = space.region(batch), [self.lemmas[node] for node in batch.node.tolist()]
             wanted = batch.strikes < STRIKES
-            region, batch.blame = tighten_all(region, space.slack(region), space.root.grids, wanted, steps, self.job.clock)
+            region, batch.blame = tighten_all(
+                region, space.slack(region), space.root.grids, wanted, steps, self.job.clock
+            )
             batch.lower, batch.upper = region.lower, region.upper
         loss = space.optimise(batch, STEPS)
 
@@ -141,14 +143,18 @@ class Search:
     def _split_inputs(self, parents: Domains, index: Tensor, value: Tensor) -> None:
         scale = self.space.root.grids[0]
         units = [number(int(math.ldexp(middle, scale))) for middle in value.tolist()]
-        children = self._children(parents, [Split(0, i, unit, scale) for i, unit in zip(index.tolist(), units, strict=True)])
+        children = self._children(
+            parents, [Split(0, i, unit, scale) for i, unit in zip(index.tolist(), units, strict=True)]
+        )
         rows = 2 * torch.arange(len(parents), device=self.job.device)
         children.high[rows, index] = children.low[rows + 1, index] = value
         self.frontier.push(children)
 
     def _split_neurons(self, parents: Domains, nu: Tensor, place: Tensor) -> None:
         space = self.space
-        children = self._children(parents, [Split(*self.problem.net.locate(p)) for p in space.places[place].tolist()])
+        children = self._children(
+            parents, [Split(*self.problem.net.locate(p)) for p in space.places[place].tolist()]
+        )
         region, duals = split_neurons(space.region(parents), space.duals(parents), nu, place)
         rows, depth = 2 * torch.arange(len(parents), device=self.job.device), (parents.depth + 1).int()
         children.order[rows, place], children.order[rows + 1, place] = -depth, depth

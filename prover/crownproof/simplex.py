@@ -45,9 +45,15 @@ def solve_floats(program: Program, clock: Clock) -> Solution | None:
     if not (abs(matrix) < HIGHS_LARGEST).all() or not (abs(limit) < HIGHS_LARGEST).all():
         return None
     highs: Any = highspy.Highs()  # type: ignore[no-untyped-call]
-    for option, value in {"output_flag": False, "presolve": "off", "time_limit": max(clock.left, 0.0)}.items():
+    for option, value in {
+        "output_flag": False,
+        "presolve": "off",
+        "time_limit": max(clock.left, 0.0),
+    }.items():
         highs.setOptionValue(option, value)
-    highs.addVars(count, np.append(np.zeros(count - 1), -np.inf), np.append(np.ones(count - 1), program.upper[-1]))
+    highs.addVars(
+        count, np.append(np.zeros(count - 1), -np.inf), np.append(np.ones(count - 1), program.upper[-1])
+    )
     highs.changeColCost(count - 1, -1.0)
     row, column = matrix.nonzero()
     starts = np.searchsorted(row, np.arange(rows))
@@ -104,7 +110,9 @@ def _pivot(program: Program, basic: set[int], at_upper: set[int], clock: Clock) 
             return Solution(point, duals, sorted(basic), at_upper)
         too_high = values[leaving] > upper[leaving]
         effects = _express(forms[leaving], forms, free, tight)
-        helpful = [i for i, effect in effects.items() if effect and (effect > 0) == (too_high == (i in at_upper))]
+        helpful = [
+            i for i, effect in effects.items() if effect and (effect > 0) == (too_high == (i in at_upper))
+        ]
         entering = min(helpful, key=lambda i: (abs(prices[i] / effects[i]), i))
         basic = basic - {leaving} | {entering}
         at_upper |= {leaving} if too_high else set()

@@ -57,7 +57,9 @@ def estimate(network: Network, region: Region, top: int, caution: float) -> Slac
     sizes: list[Tensor] = []
     per_lambda, per_unit, units = {}, {}, region.low.new_zeros(len(region.low))
     for k in range(top + 1):
-        loss = float_error * (net.layers[k].absolute.forward(sizes) if k else region.high.maximum(-region.low))
+        loss = float_error * (
+            net.layers[k].absolute.forward(sizes) if k else region.high.maximum(-region.low)
+        )
         if k < net.last:
             low, high = region.activation(k)
             sizes.append(high.maximum(-low))

@@ -62,11 +62,15 @@ def _solve_box(job: Job, layers: Sequence[Layer], case: Case, node: int, share: 
     if len(leaves) < len(domains):
         if not branch:
             return False
-        job.progress = replace(job.progress, open=len(domains) - len(leaves), bound=float(domains.bound.min()))
+        job.progress = replace(
+            job.progress, open=len(domains) - len(leaves), bound=float(domains.bound.min())
+        )
         if attack:
             attack.run(domains.without(leaves).goal, LONG_ATTACK)
         if not space.by_input and job.effort.lemmas:
-            space = Space(problem, bound_layers(job, problem.net, first, context, optimise=True), reduced=True)
+            space = Space(
+                problem, bound_layers(job, problem.net, first, context, optimise=True), reduced=True
+            )
             domains = space.first_domains(share)
             leaves = space.leaves(domains)
 

@@ -36,7 +36,9 @@ class Space:
             self.start, self.places = reduce(root.region, unstable, atoms, self.job.clock)
         self.net = self.start.net
         self.bias = torch.cat([full.like[:0], *(layer.bias for layer in full.layers[1:-1])])[self.places]
-        self._root_slack = slack.estimate(self.job.rules.network, root.region, full.last, self.job.effort.caution)
+        self._root_slack = slack.estimate(
+            self.job.rules.network, root.region, full.last, self.job.effort.caution
+        )
 
     def first_domains(self, share: float) -> Domains:
         """One domain for each goal, with its multipliers optimised. The caller gives them nodes."""
@@ -73,7 +75,10 @@ class Space:
     def in_full(self, domains: Domains) -> tuple[Region, Tensor]:
         """The domains' region and `order` in the full net."""
         region, root = self.region(domains), self.root.region
-        lower, upper = spread(region.lower, self.places, root.lower), spread(region.upper, self.places, root.upper)
+        lower, upper = (
+            spread(region.lower, self.places, root.lower),
+            spread(region.upper, self.places, root.upper),
+        )
         order = spread(domains.order, self.places, domains.order.new_zeros(1, root.net.hidden))
         return Region(root.net, region.low, region.high, lower, upper), order
 
@@ -90,7 +95,9 @@ class Space:
         loss = self.slack(full).of(result)[0].expand(len(domains))
         members = self.problem.members[domains.goal]
         atoms = members if (members.sum(1) > 1).any() else None
-        domains.bound, best = ascend(self.region(domains), self.duals(domains), steps, self.job.clock, 4 * loss, atoms)
+        domains.bound, best = ascend(
+            self.region(domains), self.duals(domains), steps, self.job.clock, 4 * loss, atoms
+        )
         domains.mu, domains.theta = best.mu, best.theta
         return loss
 
@@ -114,5 +121,7 @@ class Space:
         on_outputs = {n for n in self.problem.atoms.tolist() if not self.job.rules.query.atoms[n].on_inputs}
         return {
             row: (Ray if mu is None or on_outputs.isdisjoint(mu.at) else Leaf)(mu, beta, alpha, grid=grid)
-            for row, mu, beta, alpha, grid in zip(rows.tolist(), mus, betas, hints, grids[rows].tolist(), strict=True)
+            for row, mu, beta, alpha, grid in zip(
+                rows.tolist(), mus, betas, hints, grids[rows].tolist(), strict=True
+            )
         }

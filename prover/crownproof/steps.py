@@ -23,17 +23,20 @@ def number(value: fmpq | int) -> Number:
 
 def numbers(values: Exact) -> Numbers:
     """Integers on one scale where that is possible, and fractions otherwise."""
+    values = Exact.of(values.rationals())
     scale = values.den.bit_length() - 1
     if values.words and values.den == 2**scale and scale <= 1000 and abs(values.num).max() < JSON_LIMIT:
-        return Numbers(values.num.tolist(), scale)
-    return Numbers([number(value) for value in values.rationals()])
+        return Numbers(values=values.num.tolist(), scale=scale)
+    return Numbers(values=[number(value) for value in values.rationals()])
 
 
 def exact_sparse(entries: dict[int, fmpq]) -> Sparse | None:
-    return Sparse([number(value) for value in entries.values()], at=list(entries)) if entries else None
+    return Sparse(list(entries), values=[number(value) for value in entries.values()]) if entries else None
 
 
-def ragged(mask: Tensor, values: Tensor, scale: int, at: Tensor | None = None) -> list[tuple[list[int], list[Number]]]:
+def ragged(
+    mask: Tensor, values: Tensor, scale: int, at: Tensor | None = None
+) -> list[tuple[list[int], list[Number]]]:
     """For each row, where the mask is set (or `at` there), and the values there in units of 2^-scale."""
     rows, places = mask.nonzero(as_tuple=True)
     units = (values[rows, places].double() * 2.0**scale).cpu().numpy()
@@ -45,7 +48,10 @@ def ragged(mask: Tensor, values: Tensor, scale: int, at: Tensor | None = None) -
 
 
 def sparse_rows(mask: Tensor, values: Tensor, scale: int, at: Tensor | None = None) -> list[Sparse | None]:
-    return [Sparse(units, scale, at=where) if where else None for where, units in ragged(mask, values, scale, at)]
+    return [
+        Sparse(where, values=units, scale=scale) if where else None
+        for where, units in ragged(mask, values, scale, at)
+    ]
 
 
 def quantise(values: Tensor, scale: int) -> Tensor:

@@ -1,6 +1,9 @@
 """Makes candidate counterexamples exact, and keeps only those that the checker's rule accepts."""
 
+from fractions import Fraction
+
 import numpy as np
+import torch
 from flint import fmpq
 from torch import Tensor
 
@@ -11,8 +14,11 @@ from crownproof_check.exact import Array, Exact, maximum, minimum, where
 from crownproof_check.network import Network
 from crownproof_check.operators import from_floats
 from crownproof_check.query import Query
+from crownproof_check.rules import Rules
 
-from .floats import to_floats
+from .floats import to_floats, to_rational
+from .net import Net, model_layers
+from .result import Witness
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 
@@ -26,6 +32,21 @@ class Found(Exception):
 
 def nearest_float32(values: Array) -> Array:
     return np.nan_to_num(values).clip(-FLOAT32_MAX, FLOAT32_MAX).astype(np.float32)
+
+
+def describe(rules: Rules, found: Found) -> Witness:
+    """The witness for users, and how it fares in float32."""
+    inputs, near = found.point.rationals(), nearest_float32(to_floats(found.point))
+    is_float32 = inputs == [to_rational(value) for value in near.tolist()]
+    holds = False
+    if is_float32:
+        x = torch.from_numpy(near)
+        y = Net(model_layers(rules.network, x)).forward(x)[-1]
+        if y.isfinite().all():
+            values = {0: inputs, rules.network.output: [to_rational(value) for value in y.tolist()]}
+            holds = rules.query.holds(lambda atom: atom.holds(values))
+    inputs_, outputs = (tuple(Fraction(int(v.p), int(v.q)) for v in part) for part in (inputs, found.outputs))
+    return Witness(inputs_, outputs, is_float32, holds)
 
 
 class Witnesses:
@@ -58,10 +79,14 @@ class Witnesses:
         def outside(values: Array) -> tuple[Array, Array]:
             point = from_floats(nearest_float32(values)).offset
             below, above = point - self.box.lower, self.box.upper - point
-            return (~below.positive(), ~above.positive()) if strictly else (below.negative(), above.negative())
+            return (
+                (~below.positive(), ~above.positive()) if strictly else (below.negative(), above.negative())
+            )
 
         below, above = outside(near)
-        near = np.nextafter(near, np.where(below, FLOAT32_MAX, np.where(above, -FLOAT32_MAX, near)), dtype=np.float32)
+        near = np.nextafter(
+            near, np.where(below, FLOAT32_MAX, np.where(above, -FLOAT32_MAX, near)), dtype=np.float32
+        )
         return where(np.logical_or(*outside(near)), self.centre, from_floats(near).offset)
 
     def _test(self, point: Exact) -> None:
