@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import prod
 
 import numpy as np
 from flint import fmpq
 
+from . import limits
 from .exact import Exact, Index, concatenate
 from .network import PADDING, Layer, Term
 
@@ -24,18 +26,32 @@ class Affine:
     offset: Exact
     terms: tuple[Term, ...] = ()
 
+    def __post_init__(self) -> None:
+        if len(self.terms) > limits.TERMS:
+            raise ValueError(f"a tensor is the sum of over {limits.TERMS:,} terms")
+
     @property
     def size(self) -> int:
         return len(self.offset)
 
     @property
     def index(self) -> Index:
-        return np.arange(self.size).reshape(self.shape)
+        return indices(self.shape)
 
     @property
     def is_view(self) -> bool:
         """Whether each entry is one entry of a layer, plus a constant."""
         return len(self.terms) == 1 and self.terms[0].weights is _COPY
+
+
+def within_limit(shape: Sequence[int]) -> tuple[int, ...]:
+    if prod(shape) > limits.TENSOR_ENTRIES:
+        raise ValueError(f"shape {tuple(shape)} is over the limit of {limits.TENSOR_ENTRIES:,} entries")
+    return tuple(shape)
+
+
+def indices(shape: Sequence[int]) -> Index:
+    return np.arange(prod(within_limit(shape))).reshape(shape)
 
 
 def view(source: int, index: Index, offset: Exact | None = None) -> Affine:
@@ -72,7 +88,7 @@ class Builder:
         """The sum of the blocks applied to x. They read x's flattened entries."""
         if x.terms and not x.is_view:
             x = self.layer(x)
-        offset = Exact.zeros(int(np.prod(shape)), 1)
+        offset = Exact.zeros(prod(shape), 1)
         if (x.offset.num != 0).any():
             shares = (Term(0, *block).forward(x.offset.reshape(-1, 1), len(offset)) for block in blocks)
             offset = sum(shares, offset)
@@ -84,7 +100,7 @@ class Builder:
         return Affine(shape, offset.reshape(-1), tuple(terms))
 
     def broadcast(self, x: Affine, shape: tuple[int, ...]) -> Affine:
-        return self.reindex(x, np.broadcast_to(x.index, shape))
+        return self.reindex(x, np.broadcast_to(x.index, within_limit(shape)))
 
     def add(self, x: Affine, y: Affine) -> Affine:
         shape = np.broadcast_shapes(x.shape, y.shape)

@@ -1,5 +1,7 @@
 """The records of a certificate. certs/schema.json is generated from them."""
 
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Generic, Literal, TypeVar
 
@@ -8,17 +10,22 @@ import numpy as np
 from flint import fmpq, fmpz
 from msgspec import Meta
 
-from . import files
+from . import files, limits
 from .errors import InvalidCertificate
 from .exact import Exact
 
 Natural = Annotated[int, Meta(ge=0, lt=2**53)]
-Exponent = Annotated[int, Meta(ge=0, le=1200)]
+Exponent = Annotated[int, Meta(ge=0, le=limits.EXPONENT)]
 Digest = Annotated[str, Meta(pattern="^[0-9a-f]{64}$", max_length=64)]
 Number = (
     Annotated[int, Meta(gt=-(2**53), lt=2**53)]
-    | Annotated[str, Meta(pattern="^-?[0-9]+(/[1-9][0-9]*)?$(?!\\n)", max_length=1_000_000)]
+    | Annotated[str, Meta(pattern="^-?[0-9]+(/[1-9][0-9]*)?$(?!\\n)", max_length=limits.FRACTION_DIGITS)]
 )
+
+
+_MALFORMED = (msgspec.DecodeError, UnicodeError, RecursionError)
+_OPENING, _BETWEEN, _CLOSING, _NO_STEPS = map(re.compile, (rb"\[", rb"\s*,", rb"\s*\]", rb"\[\s*\]"))
+_BLOCK = 2**18
 
 
 def rational(number: int | str) -> fmpq:
@@ -136,23 +143,40 @@ class Certificate(Record, Generic[S], frozen=True, kw_only=True):
     external: dict[str, Digest] = {}
     query: Digest
     point: Numbers | None = None
-    steps: list[S]
+    steps: S
 
 
 def read_certificate(path: Path) -> Certificate[msgspec.Raw]:
-    """The certificate, with its steps left undecoded."""
+    """The certificate, with its list of steps left undecoded."""
     try:
-        return msgspec.json.decode(files.content(path), type=Certificate[msgspec.Raw])
-    except (msgspec.DecodeError, UnicodeError, RecursionError, *files.GZIP_ERRORS) as error:
+        return msgspec.json.decode(
+            files.content(path, limits.CERTIFICATE_BYTES), type=Certificate[msgspec.Raw]
+        )
+    except (*_MALFORMED, files.Unreadable) as error:
         raise InvalidCertificate("format", str(error)) from error
 
 
-_STEP = msgspec.json.Decoder(Step)
+def decode_steps(steps: msgspec.Raw) -> Iterator[Step]:
+    """The steps one by one, from text that is known to be JSON.
 
-
-def decode_step(raw: msgspec.Raw, number: int) -> Step:
-    try:
-        step: Step = _STEP.decode(raw)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise InvalidCertificate("format", str(error), number) from error
-    return step
+    No string in a well-formed step has a brace, so each step ends where the braces balance. Were a cut
+    wrong, the piece before it would not decode.
+    """
+    text, decoder = memoryview(steps), msgspec.json.Decoder(Step)
+    start, depth, number = 0, 0, 0
+    for block in range(0, len(text), _BLOCK):
+        codes = np.frombuffer(text[block : block + _BLOCK], dtype=np.uint8)
+        braces = np.flatnonzero((codes == ord("{")) | (codes == ord("}")))
+        changes = np.where(codes[braces] == ord("{"), 1, -1)
+        for end in (block + 1 + braces[depth + changes.cumsum() == 0]).tolist():
+            lead = (_BETWEEN if number else _OPENING).match(text, start)
+            if not lead or end - start > limits.STEP_BYTES:
+                raise InvalidCertificate("format", "expected a step, within the size limit", number)
+            try:
+                yield decoder.decode(text[lead.end() : end])
+            except _MALFORMED as error:
+                raise InvalidCertificate("format", str(error), number) from error
+            start, number = end, number + 1
+        depth += int(changes.sum())
+    if not (_CLOSING if number else _NO_STEPS).fullmatch(text, start):
+        raise InvalidCertificate("format", "`steps` must be a list of steps", number)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from flint import fmpq
 
-from .certificate import Numbers, read_certificate
+from .certificate import Numbers, decode_steps, read_certificate
 from .errors import InvalidCertificate
 from .exact import Exact, rationals_only
 from .network import Network
@@ -14,8 +14,9 @@ from .onnx_reader import read_network
 from .query import Query
 from .receipt import Receipt, describe_atom, make_receipt
 from .rules import Rules
-from .tree import check_tree
+from .tree import check_share
 from .vnnlib import read_query
+from .workers import run_all
 
 File = str | PathLike[str]
 
@@ -46,14 +47,15 @@ def check(
             raise InvalidCertificate("expect", f"the certificate claims {proof.claim}, not {expect}")
 
         if proof.claim == "sat":
-            if proof.point is None or proof.steps:
+            if proof.point is None or any(decode_steps(proof.steps)):
                 raise InvalidCertificate("format", "a `sat` certificate has a point, and no steps")
             check_witness(model, question, _inputs(model, proof.point))
             return make_receipt("sat", False, model, question, Counter(), reference)
         if proof.point is not None:
             check_input_point(question, _inputs(model, proof.point))
         vacuous = proof.point is None
-        steps = check_tree(Rules(model, question, vacuous), proof.steps, jobs)
+        rules = Rules(model, question, vacuous)
+        steps, *_ = run_all(lambda job: check_share(rules, decode_steps(proof.steps), job, jobs), jobs)
         return make_receipt("unsat", vacuous, model, question, steps, reference)
 
 

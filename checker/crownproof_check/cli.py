@@ -68,5 +68,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+    except Exception as error:  # not a verdict, so neither 0 nor 1
+        print(f"crownproof-check: the check could not finish: {error!r}", file=sys.stderr)
+        return 2
     say(json.dumps({"valid": True, **msgspec.to_builtins(receipt)}) if args.json else str(receipt))
     return 0

@@ -30,10 +30,22 @@ class Box:
         return Box(self.lower, self.upper.replace(at, minimum(self.upper[at], values)), self.grid)
 
 
+class PathSplit(NamedTuple):
+    """The side taken at split number `depth` of a path, and the split before it."""
+
+    constraint: Constraint
+    depth: int
+    earlier: PathSplit | None
+
+
 class Context(NamedTuple):
     clauses: tuple[Clause, ...]  # the query's root, and the disjuncts taken on the way here
     boxes: tuple[Box, ...] = ()  # for the first layers, in order
-    splits: tuple[Constraint, ...] = ()
+    last_split: PathSplit | None = None
 
     def with_box(self, layer: int, box: Box) -> Context:
-        return Context(self.clauses, (*self.boxes[:layer], box, *self.boxes[layer + 1 :]), self.splits)
+        return Context(self.clauses, (*self.boxes[:layer], box, *self.boxes[layer + 1 :]), self.last_split)
+
+    def with_split(self, constraint: Constraint) -> Context:
+        depth = self.last_split.depth + 1 if self.last_split else 0
+        return Context(self.clauses, self.boxes, PathSplit(constraint, depth, self.last_split))

@@ -16,6 +16,7 @@ from .network import Network
 from .query import Constraint
 
 BATCH_ENTRIES = 2**16  # columns times the widest layer: enough to hide Python, small enough for the cache
+OPEN_BATCHES = 256
 
 
 class Weighted(NamedTuple):
@@ -48,7 +49,7 @@ def discharge(network: Network, duties: Iterable[tuple[int, Duty]]) -> None:
     """Confirm every duty, or refuse the certificate. Each comes with the number of its step."""
     batches: dict[tuple[int | None, ...], list[tuple[int, Duty]]] = defaultdict(list)
     widths: dict[tuple[int | None, ...], int] = defaultdict(int)
-    capacity = max(32, BATCH_ENTRIES // max(layer.size for layer in network.layers))
+    capacity = min(max(BATCH_ENTRIES // max(layer.size for layer in network.layers), 32), 2048)
     for step, whole in duties:
         context = whole.context._replace(boxes=whole.context.boxes[: whole.top + 1])
         key = (whole.grid, *(box.grid for box in context.boxes))
@@ -59,7 +60,7 @@ def discharge(network: Network, duties: Iterable[tuple[int, Duty]]) -> None:
                 (step, Duty(context, whole.grid, whole.layer, at, whole.sign, values, weighted))
             )
             widths[key] += len(at)
-            if widths[key] >= capacity:
+            if widths[key] >= capacity or len(batches) > OPEN_BATCHES:
                 del widths[key]
                 _confirm(network, batches.pop(key))
     for batch in batches.values():
@@ -70,7 +71,7 @@ def evaluate(network: Network, duties: Sequence[Duty]) -> Exact:
     """The lower bound for each column of the duties. They share a grid, and their boxes end at their top."""
     counts = np.array([len(duty.at) for duty in duties])
     width, starts = int(counts.sum()), (counts.cumsum() - counts).tolist()
-    constants = [fmpq(0)] * width
+    constants: dict[int, fmpq] = {}
     seeds: dict[int, list[tuple[int, int, fmpq]]] = defaultdict(list)
     alpha: dict[int, list[tuple[int, Sparse]]] = defaultdict(list)
     lam: dict[int, list[tuple[int, Sparse]]] = defaultdict(list)
@@ -94,7 +95,8 @@ def evaluate(network: Network, duties: Sequence[Duty]) -> Exact:
         seed = Exact.zeros(network.layers[layer].size, width).replace((rows, cols), Exact.of(values))
         dense[layer] = dense[layer] + seed if layer in dense else seed
     boxes = [duty.context.boxes for duty in duties]
-    forms = Forms(boxes, counts, Exact.of(constants), dense, _entries(alpha), _entries(lam))
+    constant = Exact.zeros(width).replace(list(constants), Exact.of(list(constants.values())))
+    forms = Forms(boxes, counts, constant, dense, _entries(alpha), _entries(lam))
     return lower_bounds(network, forms, duties[0].grid)
 
 

@@ -25,6 +25,7 @@ Index = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 WORD = 2**63
+SHARED_DENOMINATOR = 2**512  # beyond this, each entry keeps its own
 _RATIONALS_ONLY = ContextVar("rationals_only", default=False)
 _quotient = np.frompyfunc(lambda a, b: fmpq(a) / b, 2, 1)
 _floor = np.frompyfunc(lambda a, b: a.numerator * b.denominator // (a.denominator * b.numerator), 2, 1)
@@ -52,7 +53,10 @@ class Exact:
 
     @staticmethod
     def of(values: Sequence[fmpq | int]) -> Exact:
-        den = lcm(*{int(value.denominator) for value in values})
+        den = 1
+        for each in {int(value.denominator) for value in values}:
+            if (den := lcm(den, each)) > SHARED_DENOMINATOR:
+                return Exact(np.array(values, dtype=object))
         num = [int(value.numerator) * (den // int(value.denominator)) for value in values]
         return Exact(_narrow(np.array(num, dtype=object)), den)
 
@@ -62,6 +66,11 @@ class Exact:
 
     def rationals(self) -> list[fmpq]:
         return [fmpq(entry) / self.den for entry in self.num.ravel().tolist()]
+
+    def height(self) -> int:
+        """A bound on the bits in any numerator or denominator, as they are stored."""
+        entries = [WORD] if self.words else self.num.flat
+        return self.den.bit_length() + max(fmpq(entry).height_bits() for entry in entries)
 
     # Room for results
 
@@ -208,7 +217,7 @@ def _packed_product(matrix: fmpz_mat, words: Array) -> Array:
     rows = [int.from_bytes(row.tobytes(), "little") - offset for row in np.asarray(words ^ top_bit, "<i8")]
     product = (matrix * fmpz_mat(len(rows), 1, rows)).entries()
     data = b"".join([(int(row) + offset).to_bytes(8 * width, "little") for row in product])
-    return np.frombuffer(data, dtype="<i8").reshape(-1, width) ^ top_bit
+    return np.asarray(np.frombuffer(data, dtype="<i8").reshape(-1, width) ^ top_bit)
 
 
 def _narrow(integers: Array) -> Array:

@@ -5,33 +5,39 @@ import hashlib
 import mmap
 import zlib
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import IO
 
 from .errors import InputError
 
-GZIP_ERRORS = (gzip.BadGzipFile, EOFError, zlib.error)
-MAP_FROM = 2**26
+MAP_FROM = 2**24
 
 
-def content(path: Path) -> bytes | mmap.mmap:
-    """The file after gunzip. A large plain file is mapped. A damaged one raises one of `GZIP_ERRORS`."""
+class Unreadable(InputError):
+    """The file is there, but is damaged or too large."""
+
+
+def content(path: Path, limit: int) -> bytes | mmap.mmap:
+    """The file after gunzip. A large one is copied to a private scratch file and mapped."""
     try:
-        with path.open("rb") as file:
-            large = path.stat().st_size >= MAP_FROM
-            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if large else file.read()
+        with path.open("rb") as file, SpooledTemporaryFile(MAP_FROM) as copy:
+            source: IO[bytes] | gzip.GzipFile = file
+            if file.peek(2)[:2] == b"\x1f\x8b":
+                source = gzip.GzipFile(fileobj=file)
+            while block := source.read(2**20):
+                if max(copy.tell() + len(block), path.stat().st_size) > limit:
+                    raise Unreadable(f"{path}: larger than the limit of {limit:,} bytes")
+                copy.write(block)
+            large = copy.tell() > MAP_FROM
+            copy.seek(0)
+            data = mmap.mmap(copy.fileno(), 0, access=mmap.ACCESS_READ) if large else copy.read()
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise Unreadable(f"{path}: damaged gzip file: {error}") from error
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
-    if data[:2] == b"\x1f\x8b":
-        data = gzip.decompress(data)
     if data[:64].startswith(b"version https://git-lfs"):
         raise InputError(f"{path}: this is a Git LFS pointer, not the file itself; run `git lfs pull`")
     return data
-
-
-def read(path: Path) -> bytes:
-    try:
-        return bytes(content(path))
-    except GZIP_ERRORS as error:
-        raise InputError(f"{path}: damaged gzip file: {error}") from error
 
 
 def digest(data: bytes) -> str:

@@ -7,12 +7,11 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
-from . import files
-from .affine import Affine, Builder, view
+from . import files, limits
+from .affine import Affine, Builder, indices, view
 from .errors import InputError
 from .network import Network
 from .operators import OPERATORS, Value, from_floats
@@ -23,7 +22,7 @@ FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
 
 
 def read_network(path: Path) -> Network:
-    data = files.read(path)
+    data = bytes(files.content(path, limits.MODEL_BYTES))
     try:
         model = onnx.load_model_from_string(data)
     except DecodeError:
@@ -53,12 +52,12 @@ class _Reader:
 
     def run(self, model: onnx.ModelProto) -> list[Affine]:
         self.refuse_unsupported(model)
+        users = {output.name: "the outputs" for output in model.graph.output}
+        for number, node in reversed(list(enumerate(model.graph.node))):
+            users |= dict.fromkeys(node.input, _describe(number, node))
         for tensor in model.graph.initializer:
-            users = [
-                _describe(i, node) for i, node in enumerate(model.graph.node) if tensor.name in node.input
-            ]
-            with self.at(" of ".join([f"tensor {tensor.name!r}", *users[:1]])):
-                if users or any(output.name == tensor.name for output in model.graph.output):
+            if tensor.name in users:
+                with self.at(f"tensor {tensor.name!r} of {users[tensor.name]}"):
                     self.define(tensor.name, self.tensor(tensor))
         self.define_inputs(model.graph)
         for number, node in enumerate(model.graph.node):
@@ -91,7 +90,7 @@ class _Reader:
             if declared.name not in constants:
                 with self.at(f"input {declared.name!r}"):
                     shape = _input_shape(declared.type.tensor_type)
-                    self.define(declared.name, view(0, np.arange(start, start + prod(shape)).reshape(shape)))
+                    self.define(declared.name, view(0, start + indices(shape)))
                     start += prod(shape)
         if not start:
             raise InputError(f"{self.path}: the model has no input")
@@ -107,7 +106,10 @@ class _Reader:
         for name, value in signature.bind(self.graph, *inputs, **attributes).arguments.items():
             if value is None and signature.parameters[name].default is not None:
                 raise ValueError("a required input is missing")
-        return operator(self.graph, *inputs, **attributes)
+        result = operator(self.graph, *inputs, **attributes)
+        if isinstance(result, Affine) and result.offset.height() > limits.CONSTANT_BITS:
+            raise ValueError(f"a constant grows beyond {limits.CONSTANT_BITS:,} bits")
+        return result
 
     def define(self, name: str, value: Value) -> None:
         if name in self.values:
@@ -141,6 +143,8 @@ class _Reader:
             if not file.resolve().is_relative_to(self.path.parent.resolve()):
                 raise ValueError(f"the weight file {name!r} lies outside the model's folder")
             try:
+                if file.stat().st_size > limits.MODEL_BYTES or not file.is_file():
+                    raise ValueError(f"the weight file {name!r} is too large, or is not a regular file")
                 self.weight_files[name] = file.read_bytes()
             except OSError as error:
                 raise ValueError(f"the weight file {name!r}: {error.strerror}") from error

@@ -9,7 +9,7 @@ from math import prod
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .affine import Affine, Builder, scale
+from .affine import Affine, Builder, indices, scale, within_limit
 from .exact import ONE, Array, Exact
 from .network import PADDING
 
@@ -85,8 +85,11 @@ def matmul(graph: Builder, x: Value, y: Value, /) -> Affine:
     rows, cols = x.shape[-2:-1], y.shape[1:][-1:]  # empty for a vector
     left, right = left if rows else left[None], right if cols else right[:, None]
     batch = np.broadcast_shapes(x.shape[:-2], y.shape[:-2])
-    left, right = (np.broadcast_to(i, batch + i.shape[-2:]).reshape(-1, *i.shape[-2:]) for i in (left, right))
-    out = np.arange(prod(batch + rows + cols)).reshape(-1, prod(rows), prod(cols))
+    left, right = (
+        np.broadcast_to(i, within_limit(batch + i.shape[-2:])).reshape(-1, *i.shape[-2:])
+        for i in (left, right)
+    )
+    out = indices(batch + rows + cols).reshape(-1, prod(rows), prod(cols))
     if y.terms:
         x, y = y, _constant(x, "one factor")
         blocks = [(y.offset[i], j, k) for i, j, k in zip(left, right, out, strict=True)]
@@ -126,13 +129,15 @@ def conv(
     spans = [(k - 1) * d + 1 for k, d in zip(kernel, dilations, strict=True)]
 
     padding = _padding(auto_pad, pads, x.shape[2:], spans, strides)
+    within_limit([*x.shape[:2], *(n + sum(pad) for n, pad in zip(x.shape[2:], padding, strict=True))])
     padded = np.pad(x.index, [(0, 0), (0, 0), *padding], constant_values=PADDING)
-    windows = sliding_window_view(padded, spans, axis=tuple(range(2, 2 + rank)))  # type: ignore[call-overload]
+    windows = sliding_window_view(padded, spans, axis=tuple(range(2, 2 + rank)))
     windows = windows[:, :, *(slice(None, None, step) for step in (*strides, *dilations))]
     shape = (x.shape[0], w.shape[0], *windows.shape[2 : 2 + rank])
+    within_limit(windows.shape)
     # From (image, channel, pixel..., tap...) to (channel, tap..., image, pixel...).
     reads = np.moveaxis(windows, [1, *range(-rank, 0)], range(rank + 1)).reshape(group, prod(w.shape[1:]), -1)
-    writes = np.arange(prod(shape)).reshape(shape).swapaxes(0, 1).reshape(group, w.shape[0] // group, -1)
+    writes = indices(shape).swapaxes(0, 1).reshape(group, w.shape[0] // group, -1)
     weights = w.offset.reshape(group, w.shape[0] // group, -1)
     result = graph.linear(x, [(weights[g], reads[g], writes[g]) for g in range(group)], shape)
     if b is None:

@@ -17,8 +17,9 @@ from .version import __version__
 
 SHOWN_LINES = 24
 ASSUMPTIONS = [
-    "The model is the function that its ONNX file denotes over the reals; floating-point execution can differ.",
-    "Each weight is the exact value of its stored float, and each literal the exact value of its decimal.",
+    "The model is the function that its file denotes over the reals.",
+    "Floating-point execution of it can differ.",
+    "Weights and the query's decimals have their exact values.",
 ]
 
 
@@ -86,10 +87,10 @@ def make_receipt(
 
 def describe_atom(atom: Constraint) -> str:
     flip = -1 if all(coefficient < 0 for coefficient in atom.terms.values()) else 1
-    terms = [
-        f"{'-' if c * flip < 0 else '+'} {'' if abs(c) == 1 else approximately(abs(c)) + ' '}{'Y' if k else 'X'}_{i}"
-        for (k, i), c in atom.terms.items()
-    ]
+    terms = []
+    for (layer, index), c in atom.terms.items():
+        factor = "" if abs(c) == 1 else f"{approximately(abs(c))} "
+        terms.append(f"{'-' if c * flip < 0 else '+'} {factor}{'Y' if layer else 'X'}_{index}")
     relation = ("<" if flip > 0 else ">") + ("" if atom.strict else "=")
     return f"{' '.join(terms).removeprefix('+ ') or 0} {relation} {approximately(-atom.constant * flip)}"
 

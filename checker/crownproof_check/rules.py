@@ -87,13 +87,10 @@ class Rules:
     def split(self, step: Split, context: Context) -> list[Context]:
         box, at = self.box(context, step.layer, step.index), np.array([step.index])
         variable, value = (step.layer, step.index), rational(step.value) / 2**step.scale
-        sides = (
-            (box.below(at, Exact.of([value])), Constraint({variable: fmpq(1)}, -value, strict=False)),
-            (box.above(at, Exact.of([value])), Constraint({variable: fmpq(-1)}, value, strict=True)),
-        )
+        below, above = box.below(at, cut := Exact.of([value])), box.above(at, cut)
         return [
-            context.with_box(step.layer, half)._replace(splits=(*context.splits, constraint))
-            for half, constraint in sides
+            context.with_box(step.layer, below).with_split(Constraint({variable: fmpq(1)}, -value, False)),
+            context.with_box(step.layer, above).with_split(Constraint({variable: fmpq(-1)}, value, True)),
         ]
 
     def cases(self, step: Cases, context: Context) -> list[Context]:
@@ -133,10 +130,13 @@ class Rules:
                 reason = "a ray" if inputs_only else "a certificate with no point of the input set"
                 raise InvalidCertificate("mu.inputs", f"atom {atom} is on the outputs, and this is {reason}")
             weighted.append((weight, self.query.atoms[atom]))
-        for depth, weight in _weights(by.beta):
-            if depth >= len(context.splits):
+        split = context.last_split
+        for depth, weight in sorted(_weights(by.beta), reverse=True):
+            while split and split.depth > depth:
+                split = split.earlier
+            if not split or split.depth != depth:
                 raise InvalidCertificate("beta.scope", f"there is no split {depth} on this path")
-            weighted.append((weight, context.splits[depth]))
+            weighted.append((weight, split.constraint))
 
         terms: dict[Variable, fmpq] = {}
         for weight, constraint in weighted:

@@ -9,16 +9,15 @@ from pathlib import Path
 
 from flint import fmpq, fmpz
 
-from . import files
+from . import files, limits
 from .errors import InputError
 from .network import Network
 from .query import Clause, Constraint, Query, Variable
 
 TOKEN = re.compile(r"[()]|[^() \t]+")
 NAME = re.compile(r"([XY])_(0|[1-9][0-9]{0,9})")
-DECIMAL = re.compile(r"([-+]?)(?=\.?[0-9])([0-9]*)\.?([0-9]*)(?:[eE]([-+]?[0-9]{1,4}))?")
+DECIMAL = re.compile(r"([-+]?)(?=\.?[0-9])([0-9]*+)\.?([0-9]*+)(?:[eE]([-+]?)([0-9]+))?")
 COMPARISONS = ("<=", "<", ">=", ">", "=")
-MAX_NESTING = 100
 
 Linear = dict[Variable | None, fmpq]  # the constant is under None
 
@@ -31,7 +30,7 @@ class _Form(list["_Form | str"]):
 
 
 def read_query(path: Path, network: Network) -> Query:
-    data = files.read(path)
+    data = bytes(files.content(path, limits.QUERY_BYTES))
     if b"\0" in data:
         raise InputError(f"{path}: not a VNN-LIB query: it is binary, or text that is not UTF-8")
     reader = _Reader(network, files.digest(data))
@@ -76,8 +75,8 @@ class _Reader:
                 if token == "(":
                     stack.append(_Form())
                     stack[-1].line = number
-                    if len(stack) > MAX_NESTING:
-                        raise ValueError(f"brackets nest deeper than {MAX_NESTING}")
+                    if len(stack) > limits.NESTING:
+                        raise ValueError(f"brackets nest deeper than {limits.NESTING}")
                 elif not stack:
                     raise ValueError(f"expected '(', found {token[:40]!r}")
                 elif token != ")":
@@ -165,8 +164,10 @@ class _Reader:
 def _decimal(text: str) -> fmpq:
     if not (parts := DECIMAL.fullmatch(text)):
         raise ValueError(f"{text[:40]!r} is neither a declared variable nor a decimal number")
-    sign, whole, fraction, exponent = parts.groups()
-    value = fmpz(whole + fraction) * fmpq(10) ** (int(exponent or 0) - len(fraction))
+    if len(text) > limits.LITERAL_DIGITS or len(parts[5] or "") > 4:
+        raise ValueError(f"{text[:40]!r} has over {limits.LITERAL_DIGITS} digits, or over 4 in its exponent")
+    sign, whole, fraction, exponent_sign, exponent = parts.groups("")
+    value = fmpz(whole + fraction) * fmpq(10) ** (int(exponent_sign + exponent or 0) - len(fraction))
     return -value if sign == "-" else value
 
 

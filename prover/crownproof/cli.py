@@ -3,7 +3,6 @@
 import argparse
 import signal
 import sys
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from crownproof_check.cli import network_path, say
 from crownproof_check.errors import InputError
 from crownproof_check.version import __version__
 
+from .api import verify
 from .display import ProgressLine, as_json, as_text
 
 
@@ -45,17 +45,14 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    began, args = time.monotonic(), _parser().parse_args(arguments)
+    args = _parser().parse_args(arguments)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that scratch files go
     line = ProgressLine() if sys.stderr.isatty() else None
     try:
-        from .api import verify
-
-        timeout = None if args.timeout is None else args.timeout - (time.monotonic() - began)
         try:
             result = verify(
-                args.query, network=args.network, timeout=timeout, proof=args.proof,
-                device=args.device, attack=not args.no_attack, on_progress=line,
+                args.query, network=args.network, timeout=args.timeout, proof=args.proof,
+                device=args.device, attack=not args.no_attack, isolate=True, on_progress=line,
             )  # fmt: skip
         finally:
             if line is not None:

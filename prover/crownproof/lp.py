@@ -29,7 +29,7 @@ def _rationals(values: Tensor) -> Array:
 
 
 def solve_in_floats(problem: Problem, region: Region, order: Tensor, goal: int) -> Duals | int | None:
-    """Multipliers that may close the domain, or the place of a neuron to split, or None if floats cannot tell."""
+    """Multipliers that may close the domain, the place of a neuron to split, or None if floats fail."""
     clock, atoms = problem.job.clock, problem.members[goal].nonzero()[:, 0]
     if not len(atoms):
         return None

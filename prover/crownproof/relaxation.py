@@ -33,7 +33,7 @@ class Relaxation:
 
     @property
     def _slope(self) -> Array:
-        return self.upper / (self.upper - self.lower)
+        return np.asarray(self.upper / (self.upper - self.lower))
 
     def program(self, margin_on_atoms: Mask | None = None) -> Program:
         """Rows in order: atoms, splits, z <= a, a <= chord. The margin is on all, or on the given atoms."""
@@ -62,7 +62,7 @@ class Relaxation:
         on_z = np.zeros(len(self.sign))
         on_z[self.sign == 0], on_z[self.sign != 0] = lam, -beta * self.sign[self.sign != 0]
         nu = (mu @ self.atoms + on_z @ self.neurons)[len(self.low) : -1]
-        return np.divide(lam, nu, out=np.zeros_like(lam), where=nu > 0).clip(0, 1)
+        return np.where(nu > 0, lam / np.where(nu > 0, nu, 1), 0).clip(0, 1)
 
     def gaps(self, solution: Solution) -> Array:
         """How far each unstable neuron's output lies above the ReLU of its input."""

@@ -100,6 +100,6 @@ def _alpha_crown(
         seeds = one_hot(torch.arange(len(rows[part]), device=rows.device), small.net.layers[-1])
         start = Duals(torch.cat([seeds, -seeds]), small.slope.repeat(2 * len(seeds), 1))
         _, duals = ascend(small, start, ALPHA_STEPS, job.clock)
-        theta = spread(duals.theta, reduction.places, region.slope).unflatten(0, (2, -1))
+        theta = spread(duals.theta, reduction.places, region.slope).view(2, len(seeds), -1)
         found += _crown(job, region, len(reduction.layers), rows[None, part], grid, theta)
     return found

@@ -121,7 +121,7 @@ class Search:
         if self.attack_seconds + 0.02 < ATTACK_SHARE * (now - self.began):
             best = violation.argsort()[: attack.points]
             attack.run(batch.goal[best], 40, corners[best])
-            attack.run(batch.goal.unique(), 60)
+            attack.run(torch.unique(batch.goal), 60)
             self.attack_seconds += self.job.clock.elapsed - now
 
     def _close(self, batch: Domains, leaves: dict[int, Leaf]) -> Domains:

@@ -88,7 +88,7 @@ class Space:
         return slack.estimate(self.job.rules.network, full, full.net.last, self.job.effort.caution)
 
     def optimise(self, domains: Domains, steps: int) -> Tensor:
-        """Improve the domains' bounds and multipliers in place. Returns the slack that each will need, roughly."""
+        """Improve the bounds and multipliers in place. Returns roughly the slack that each will need."""
         sample = domains if self.by_input else domains[:1]
         full, _ = self.in_full(sample)
         result = spread_duals(self.duals(sample), self.places, full.net).walk(full)

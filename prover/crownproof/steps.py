@@ -18,7 +18,7 @@ JSON_LIMIT = 2**53
 
 
 def number(value: fmpq | int) -> Number:
-    return int(value.numerator) if value.denominator == 1 and abs(value) < JSON_LIMIT else str(value)
+    return int(value.numerator) if value.denominator == 1 and abs(fmpq(value)) < JSON_LIMIT else str(value)
 
 
 def numbers(values: Exact) -> Numbers:

@@ -1,0 +1,13 @@
+"""Limits, all well above real use. Input beyond one is refused at once."""
+
+MODEL_BYTES = 2**31  # after gunzip; also for each weight file
+QUERY_BYTES = 2**29
+CERTIFICATE_BYTES = 2**35
+STEP_BYTES = 2**28
+TENSOR_ENTRIES = 2**28  # in any tensor of the model, and in the windows of a convolution
+TERMS = 2**18  # summed into one tensor
+CONSTANT_BITS = 2**16  # in the numerator or denominator of a folded constant
+NESTING = 100  # of brackets in a query
+LITERAL_DIGITS = 10_000  # in a query's decimal, whose exponent has at most 4
+FRACTION_DIGITS = 1_000_000  # in a certificate's number
+EXPONENT = 1200  # of a certificate's scales and grids

@@ -1,0 +1,108 @@
+"""Search, write the certificate, and answer only with the checker's consent."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import torch
+
+from crownproof_check.errors import InputError
+from crownproof_check.network import Network
+from crownproof_check.onnx_reader import read_network
+from crownproof_check.rules import Rules
+from crownproof_check.vnnlib import read_query
+
+from .clock import OutOfTime
+from .goals import input_set
+from .job import EFFORTS, Job
+from .proof_file import CheckerFailed, Refused, run_checker, write_certificate
+from .request import Request
+from .result import Progress, Result
+from .solve import solve
+from .tree import ProofTree
+from .witness import Found, describe
+
+
+def answer(request: Request, on_progress: Callable[[Progress], None]) -> Result:
+    """Whatever the checker refuses is searched again with the next, more careful, effort."""
+    clock, device = request.clock, _device(request.device)
+    model = read_network(request.network)
+    rules = Rules(model, read_query(request.query, model))
+    inputs = [request.query, request.network, *(request.network.parent / name for name in model.external)]
+    if request.proof and request.proof.exists() and any(map(request.proof.samefile, inputs)):
+        raise InputError(f"{request.proof}: the proof would overwrite this input file")
+
+    def report(progress: Progress) -> None:
+        on_progress(replace(progress, seconds=clock.elapsed))
+
+    checking, refusals = 0.0, tuple[str, ...]()
+    for effort in EFFORTS:
+        with tempfile.TemporaryFile(dir=request.draft.parent) as scratch:
+            tree = ProofTree(scratch)
+            job = Job(rules, tree, clock, device, effort, request.attack, request.frontier_bytes, report)
+            result = _attempt(job, request)
+        checking, refusals = checking + result.check_seconds, refusals + result.refusals
+        if not result.refusals:
+            break
+    return replace(result, search_seconds=clock.elapsed - checking, check_seconds=checking, refusals=refusals)
+
+
+def _attempt(job: Job, request: Request) -> Result:
+    searched = None
+    try:
+        with _full_precision():
+            found = _search(job, request)
+        job.progress, searched = replace(job.progress, phase="checking"), job.clock.elapsed
+        job.report(job.progress)
+        receipt = run_checker(request, "sat" if found else "unsat")
+        witness = describe(job.rules, found) if found else None
+        result = Result(receipt.claim, receipt=receipt, witness=witness, vacuous=receipt.vacuous)
+    except OutOfTime:
+        result = Result("timed-out")
+    except Refused as refusal:
+        result = Result(
+            "unknown", reason=f"the checker refused the proof: {refusal}", refusals=(str(refusal),)
+        )
+    except CheckerFailed as failure:
+        result = Result("unknown", reason=f"the checker failed: {failure}")
+    except (MemoryError, torch.OutOfMemoryError):
+        result = Result("unknown", reason="the search ran out of memory")
+    checking = 0.0 if searched is None else job.clock.elapsed - searched
+    return replace(result, progress=replace(job.progress, seconds=job.clock.elapsed), check_seconds=checking)
+
+
+def _search(job: Job, request: Request) -> Found | None:
+    """Write a certificate. First the input set is searched alone: it has a point, or the query is vacuous."""
+    rules, point = job.rules, None
+    no_model = Network(rules.network.layers[:1], rules.network.digest)
+    try:
+        solve(replace(job, rules=Rules(no_model, input_set(rules.query)), report=lambda _: None))
+    except Found as found:
+        point = found.point
+    if point is not None:
+        try:
+            solve(job)
+        except Found as found:
+            write_certificate(request.draft, rules, "sat", found.point, [])
+            return found
+    write_certificate(request.draft, rules, "unsat", point, job.tree.pre_order(job.clock))
+    return None
+
+
+def _device(name: str) -> torch.device:
+    if name == "cuda" and not torch.cuda.is_available():
+        raise InputError("the device is cuda, but torch finds no CUDA device")
+    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+@contextmanager
+def _full_precision() -> Iterator[None]:
+    """No TF32 and no autograd while searching; the caller's settings come back afterwards."""
+    matmul = torch.backends.cuda.matmul
+    before, matmul.fp32_precision = matmul.fp32_precision, "ieee"
+    try:
+        with torch.inference_mode():
+            yield
+    finally:
+        matmul.fp32_precision = before

@@ -1,0 +1,18 @@
+"""One call of `verify`, as the search sees it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from .clock import Clock
+
+
+@dataclass(frozen=True)
+class Request:
+    query: Path
+    network: Path
+    proof: Path | None
+    draft: Path  # where the certificate is written, in a scratch folder; it becomes `proof` once accepted
+    device: str
+    attack: bool
+    frontier_bytes: int
+    clock: Clock
