@@ -63,15 +63,11 @@ def _apply(rules: Rules, node: _Node) -> list[Duty]:
     path = [node]
     while (parent := path[-1].parent) and not parent.outcome:
         path.append(parent)
-    context = (
-        parent.outcome[0][path[-1].branch] if parent and parent.outcome else Context((rules.query.root,))
-    )
-    while True:
-        each = path.pop()
+    contexts, duties = parent.outcome if parent and parent.outcome else ([Context((rules.query.root,))], [])
+    for each in reversed(path):
         try:
-            each.outcome, each.parent = rules.apply(each.step, context), None
+            contexts, duties = each.outcome = rules.apply(each.step, contexts[each.branch])
         except InvalidCertificate as refusal:
             raise InvalidCertificate(refusal.rule, refusal.detail, each.number) from None
-        if not path:
-            return each.outcome[1]
-        context = each.outcome[0][path[-1].branch]
+        each.parent = None
+    return duties

@@ -1,0 +1,44 @@
+"""Small models and queries for tests."""
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+
+def save_model(path, nodes, inputs, constants, outputs=("y",), dtype=np.float32, opset=13):
+    """`inputs` maps names to shapes, and `constants` names to arrays."""
+    kind = TensorProto.FLOAT if dtype == np.float32 else TensorProto.DOUBLE
+    graph = helper.make_graph(
+        nodes,
+        "test",
+        [helper.make_tensor_value_info(name, kind, shape) for name, shape in inputs.items()],
+        [helper.make_tensor_value_info(name, kind, None) for name in outputs],
+        [numpy_helper.from_array(np.asarray(array), name) for name, array in constants.items()],
+    )
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=8), path)
+    return path
+
+
+def save_mlp(path, *layers, dtype=np.float32):
+    """Each layer is (weights, bias), with a ReLU between one and the next."""
+    nodes, constants, value = [], {}, "x"
+    for k, (weights, bias) in enumerate(layers):
+        constants |= {f"w{k}": np.array(weights, dtype), f"b{k}": np.array(bias, dtype)}
+        last = k == len(layers) - 1
+        nodes.append(
+            helper.make_node("Gemm", [value, f"w{k}", f"b{k}"], ["y" if last else f"z{k}"], transB=1)
+        )
+        if not last:
+            nodes.append(helper.make_node("Relu", [f"z{k}"], [value := f"a{k}"]))
+    return save_model(path, nodes, {"x": [1, len(layers[0][0][0])]}, constants, dtype=dtype)
+
+
+def save_query(path, box, outputs, *assertions):
+    """`box` has (low, high) for each input, or None to leave it to the assertions."""
+    lines = [f"(declare-const X_{i} Real)" for i in range(len(box))]
+    lines += [f"(declare-const Y_{i} Real)" for i in range(outputs)]
+    for i, sides in enumerate(box):
+        if sides is not None:
+            lines += [f"(assert (>= X_{i} {sides[0]}))", f"(assert (<= X_{i} {sides[1]}))"]
+    path.write_text("\n".join([*lines, *(f"(assert {text})" for text in assertions), ""]))
+    return path
