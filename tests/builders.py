@@ -42,3 +42,17 @@ def save_query(path, box, outputs, *assertions):
             lines += [f"(assert (>= X_{i} {sides[0]}))", f"(assert (<= X_{i} {sides[1]}))"]
     path.write_text("\n".join([*lines, *(f"(assert {text})" for text in assertions), ""]))
     return path
+
+
+def save_random_mlp(path, sizes, seed=0):
+    random = np.random.default_rng(seed)
+    shapes = list(zip(sizes[1:], sizes, strict=False))
+    return save_mlp(
+        path, *((random.normal(size=s) / s[1] ** 0.5, random.normal(size=s[0]) / 4) for s in shapes)
+    )
+
+
+def save_hard_problem(folder):
+    """A true claim that takes far longer to prove than any test runs."""
+    model = save_random_mlp(folder / "hard.onnx", [40, 100, 100, 100, 1])
+    return model, save_query(folder / "hard.vnnlib", [(-1, 1)] * 40, 1, "(>= Y_0 6)")

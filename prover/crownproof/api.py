@@ -2,7 +2,8 @@
 
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, get_args
@@ -46,9 +47,9 @@ def verify(
         raise ValueError("timeout must be a positive number of seconds")
     report = on_progress or (lambda _: None)
     with _scratch_folder(target) as folder:
-        draft = Path(folder, "proof.json.gz" if target and target.suffix == ".gz" else "proof.json")
+        draft = folder / ("proof.json.gz" if target and target.suffix == ".gz" else "proof.json")
         request = Request(Path(query), Path(network), target, draft, device, attack, frontier_bytes, clock)
-        if timeout is not None if isolate is None else isolate:
+        if isolate or (isolate is None and timeout is not None):
             result = answer_in_subprocess(request, report)
         else:
             from .attempts import answer
@@ -56,17 +57,23 @@ def verify(
             result = answer(request, report)
         if result.receipt is None or target is None:
             return result
-        os.replace(draft, target.resolve())
+        with draft.open("rb") as written:
+            os.fsync(written.fileno())
+        draft.replace(target.resolve())
         return replace(result, proof=target)
 
 
-def _scratch_folder(proof: Path | None) -> tempfile.TemporaryDirectory[str]:
+@contextmanager
+def _scratch_folder(proof: Path | None) -> Iterator[Path]:
     """Beside the proof, so that one rename puts it there whole, and an earlier one survives a failed run."""
-    if proof is None:
-        return tempfile.TemporaryDirectory(prefix="crownproof-")
-    if proof.exists() and not proof.is_file():
-        raise InputError(f"{proof}: cannot write the proof there: it is not a regular file")
+    if proof and proof.exists() and not proof.is_file():
+        raise InputError(f"{proof}: cannot write the proof: this is not a regular file")
     try:
-        return tempfile.TemporaryDirectory(prefix=".crownproof-", dir=proof.resolve().parent)
+        with tempfile.TemporaryDirectory(
+            prefix=".crownproof-", dir=proof and proof.resolve().parent
+        ) as folder:
+            yield Path(folder)
     except OSError as error:
-        raise InputError(f"{proof}: cannot write the proof there: {error.strerror}") from error
+        raise InputError(
+            f"{proof or tempfile.gettempdir()}: cannot write the proof: {error.strerror}"
+        ) from error

@@ -57,7 +57,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         finally:
             if line is not None:
                 line.clear()
-    except (InputError, OSError) as error:
+    except InputError as error:
         print(f"crownproof: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

@@ -66,10 +66,11 @@ def run_checker(request: Request, claim: str) -> Receipt:
             if checker.returncode is None:
                 with suppress(ProcessLookupError):
                     os.killpg(checker.pid, signal.SIGKILL)
-    if checker.returncode == 0:
-        return msgspec.json.decode(output, type=Receipt)
-    if checker.returncode == 1 and output:
-        refusal = msgspec.json.decode(output)
-        raise Refused(InvalidCertificate(refusal["rule"], refusal["detail"], refusal["step"]))
+    with suppress(msgspec.DecodeError):
+        if checker.returncode == 0:
+            return msgspec.json.decode(output, type=Receipt)
+        if checker.returncode == 1:
+            refusal = msgspec.json.decode(output)
+            raise Refused(InvalidCertificate(refusal["rule"], refusal["detail"], refusal["step"]))
     last_line = errors.decode(errors="replace").strip().rpartition("\n")[2]
-    raise CheckerFailed(last_line or f"exit status {checker.returncode}")
+    raise CheckerFailed(last_line or f"no receipt, and exit status {checker.returncode}")

@@ -1,0 +1,59 @@
+"""The checker stands alone, and no float decides anything in it."""
+
+import ast
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+SOURCES = sorted((ROOT / "checker/crownproof_check").glob("*.py"))
+LIBRARIES = {"flint", "google", "msgspec", "numpy", "onnx"}  # google is onnx's protobuf
+READS_STORED_FLOATS = {"operators.py"}
+
+
+def nodes(source):
+    return list(ast.walk(ast.parse(source.read_text())))
+
+
+@pytest.mark.parametrize("source", SOURCES, ids=lambda source: source.name)
+def test_imports_only_its_libraries(source):
+    names = [alias.name for node in nodes(source) if isinstance(node, ast.Import) for alias in node.names]
+    names += [node.module for node in nodes(source) if isinstance(node, ast.ImportFrom) and not node.level]
+    allowed = LIBRARIES | sys.stdlib_module_names - {"importlib"}
+    assert {name.partition(".")[0] for name in names} <= allowed
+
+
+@pytest.mark.parametrize("source", SOURCES, ids=lambda source: source.name)
+def test_has_no_assert_and_no_float(source):
+    assert not any(isinstance(node, ast.Assert) for node in nodes(source))
+    if source.name not in READS_STORED_FLOATS:
+        assert not any(isinstance(n, ast.Constant) and isinstance(n.value, float) for n in nodes(source))
+        words = {getattr(node, "id", None) or getattr(node, "attr", None) for node in nodes(source)}
+        assert not words & {"float", "float32", "float64"}
+
+
+def test_a_check_loads_no_prover_and_no_solver(digits_proof):
+    script = (
+        "import sys; from crownproof_check.cli import main; assert main(sys.argv[1:]) == 0;"
+        "print(sorted({'crownproof', 'torch', 'scipy', 'highspy', 'z3'} & set(sys.modules)))"
+    )
+    proof, model, query = digits_proof
+    command = [sys.executable, "-c", script, proof, "--network", model, "--query", query, "--jobs", "1"]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout.endswith("\n[]\n")
+
+
+def test_help_loads_no_torch():
+    script = "import sys, crownproof.cli; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_both_packages_ask_for_the_same_libraries():
+    whole, alone = (
+        set(tomllib.loads(path.read_text())["project"]["dependencies"])
+        for path in (ROOT / "pyproject.toml", ROOT / "checker/pyproject.toml")
+    )
+    assert alone < whole
+    assert {name.partition(">")[0] for name in whole - alone} == {"highspy", "torch"}
