@@ -139,6 +139,16 @@ def test_torch_settings_are_left_as_they_were():
     assert torch.equal(torch.get_rng_state(), before[1])
 
 
+@pytest.mark.parametrize("query", ["digits/robust", "digits/fragile", "two_neurons/below_minimum"])
+@either_way
+def test_every_tensor_is_made_on_the_chosen_device(query, attack):
+    """A tensor made on the default device would be a meta tensor here, and could not be computed with."""
+    query = EXAMPLES / f"{query}.vnnlib"
+    with torch.device("meta"):
+        result = verify(query, network=query.with_name("model.onnx"), device="cpu", attack=attack)
+    assert result.receipt is not None
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 @pytest.mark.parametrize(
     ("folder", "query", "verdict"),

@@ -137,7 +137,7 @@ def atom_layer(atoms: Sequence[Constraint], layers: Sequence[Layer]) -> Layer:
             if layer not in sources:
                 sources[layer] = np.zeros((len(atoms), len(layers[layer].bias)))
             sources[layer][row, index] = to_float(coefficient)
-    bias = torch.tensor([to_float(atom.constant) for atom in atoms], dtype=torch.float64).to(like)
+    bias = torch.from_numpy(np.array([to_float(atom.constant) for atom in atoms])).to(like)
     return Layer(
         bias, [Dense(source, torch.from_numpy(matrix).to(like)) for source, matrix in sources.items()]
     )

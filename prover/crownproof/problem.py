@@ -23,10 +23,11 @@ class Problem:
         beyond_box = {clause: [a for a in clause.atoms if not atoms[a].box_side()] for clause in clauses}
         numbers = sorted(atom for found in beyond_box.values() for atom in found)
         column = {atom: place for place, atom in enumerate(numbers)}
-        members = torch.zeros(len(goals), len(numbers), dtype=torch.bool)
+        members = torch.zeros(len(goals), len(numbers), dtype=torch.bool, device=device)
         for row, goal in enumerate(goals):
-            members[row, [column[atom] for clause in goal.clauses for atom in beyond_box[clause]]] = True
-        self.atoms, self.members = torch.tensor(numbers, dtype=torch.int64, device=device), members.to(device)
+            own = [column[atom] for clause in goal.clauses for atom in beyond_box[clause]]
+            members[row, members.new_tensor(own, dtype=torch.int64)] = True
+        self.atoms, self.members = torch.tensor(numbers, dtype=torch.int64, device=device), members
         self.net = Net([*layers, atom_layer([atoms[number] for number in numbers], layers)])
         self.witnesses = Witnesses(job.rules.network, job.rules.query, box)
 
