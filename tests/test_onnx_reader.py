@@ -1,0 +1,366 @@
+"""The ONNX reader against onnxruntime. The data are small dyadic numbers, so both are exact."""
+
+import gzip
+import hashlib
+from math import prod
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from flint import fmpq
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, mutually_broadcastable_shapes
+from onnx import helper, numpy_helper
+
+from builders import save_model
+from conftest import examples
+from crownproof_check.exact import Exact
+from crownproof_check.onnx_reader import read_network
+from crownproof_check.operators import OPERATORS
+
+OPSETS = range(7, 26)
+SHAPES = array_shapes(min_dims=0, max_dims=4, max_side=3)
+PAIRS = mutually_broadcastable_shapes(num_shapes=2, max_dims=4, max_side=3)
+SIZES = st.integers(1, 3)
+DIVISORS = (-4, -1, 0.5, 1, 2)
+
+
+def rationals(arrays):
+    return [fmpq(*float(entry).as_integer_ratio()) for array in arrays for entry in np.ravel(array)]
+
+
+def run_onnxruntime(path, feeds):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"]).run(None, feeds)
+
+
+def evaluate(path, feeds):
+    return read_network(path).evaluate(Exact.of(rationals(feeds.values()))).rationals()
+
+
+class Graph:
+    """A model under construction. Float constants are kept as float32, and converted on saving."""
+
+    def __init__(self, draw):
+        self.draw, self.rng = draw, np.random.default_rng(draw(st.integers(0, 2**32)))
+        self.opset = draw(st.sampled_from(OPSETS))
+        self.nodes, self.inputs, self.feeds, self.constants = [], {}, {}, {}
+        self.stand_ins = {}  # constants and nodes that onnxruntime gets in place of those of the same name
+
+    def pick(self, *options):
+        return self.draw(st.sampled_from(options))
+
+    def some(self, **attributes):
+        """Each attribute, drawn from its strategy or left out."""
+        return self.draw(st.fixed_dictionaries({}, optional=attributes))
+
+    def random(self, shape, values=range(-3, 4)):
+        return np.array(self.rng.choice(values, shape), np.float32)
+
+    def node(self, operator, *inputs, **attributes):
+        self.nodes.append(helper.make_node(operator, inputs, [name := f"v{len(self.nodes)}"], **attributes))
+        return name
+
+    def input(self, shape):
+        name, declared = f"x{len(self.inputs)}", list(shape)
+        if declared[:1] == [1]:
+            declared[0] = self.pick(1, "batch", None)
+        self.inputs[name], self.feeds[name] = declared, self.random(shape)
+        return name
+
+    def initialiser(self, array):
+        self.constants[name := f"c{len(self.constants)}"] = array
+        return name
+
+    def constant(self, shape, values=range(-3, 4)):
+        """An initialiser, maybe listed as an input too, or a subgraph that no input reaches."""
+        array = self.random(shape, values)
+        match self.pick("initialiser", "listed", "transposed", "sum"):
+            case "transposed":
+                return self.node("Transpose", self.initialiser(array.T))
+            case "sum":
+                part = self.random(shape)
+                rest = self.initialiser(np.array(array - part.clip(0)))
+                return self.node("Add", self.node("Relu", self.initialiser(part)), rest)
+            case kind:
+                name = self.initialiser(array)
+                if kind == "listed":
+                    self.inputs[name] = list(shape)
+                return name
+
+    def integers(self, values):
+        array = np.array(values, np.int64)
+        if self.opset >= 12 and len(values) and self.pick(False, True):
+            return self.node("Constant", value_ints=values)
+        if self.opset >= 9 and self.pick(False, True):
+            return self.node("Constant", value=numpy_helper.from_array(array))
+        return self.initialiser(array)
+
+    def variable(self, shape):
+        """A tensor that depends on an input, in each of the forms that the reader treats differently."""
+        match self.pick("input", "relu", "shifted", "transposed", "broadcast", "sum"):
+            case "relu":
+                return self.node("Relu", self.input(shape))
+            case "shifted":
+                return self.node("Sub", self.input(shape), self.constant(shape))
+            case "transposed":
+                return self.node("Transpose", self.input(shape[::-1]))
+            case "broadcast":
+                return self.node("Add", self.input(shape[1:]), self.constant(shape))
+            case "sum":
+                x = self.input(shape)
+                return self.node("Sub", self.node("Add", x, self.constant(shape)), self.node("Relu", x))
+        return self.input(shape)
+
+    def operand(self, shape):
+        return self.pick(self.variable, self.variable, self.constant)(shape)
+
+    def factors(self, left, right):
+        """Two operands, of which at least one is constant."""
+        if self.pick(False, True):
+            return self.constant(left), self.operand(right)
+        return self.operand(left), self.constant(right)
+
+    def save(self, path, outputs, dtype=np.float32, stand_ins=False):
+        swap = self.stand_ins if stand_ins else {}
+        constants = {name: swap.get(name, array) for name, array in self.constants.items()}
+        constants = {name: a.astype(dtype) if a.dtype.kind == "f" else a for name, a in constants.items()}
+        nodes = [swap.get(node.output[0], node) for node in self.nodes]
+        return save_model(path, nodes, self.inputs, constants, outputs, dtype, self.opset)
+
+    def confirm(self, folder, *outputs):
+        """onnxruntime lacks some float64 kernels, so it always runs the float32 model."""
+        if not self.feeds:
+            outputs = (*outputs, self.node("Relu", self.input((2,))))
+        reference = self.save(folder / "reference.onnx", outputs, stand_ins=True)
+        model = self.save(folder / "model.onnx", outputs, self.pick(np.float32, np.float64))
+        assert evaluate(model, self.feeds) == rationals(run_onnxruntime(reference, self.feeds))
+
+
+def add_or_sub(graph, operator):
+    shapes = graph.draw(PAIRS).input_shapes
+    return graph.node(operator, *map(graph.operand, shapes))
+
+
+def mul_or_div(graph, operator):
+    left, right = graph.draw(PAIRS).input_shapes
+    if operator == "Mul":
+        return graph.node(operator, *graph.factors(left, right))
+    return graph.node(operator, graph.operand(left), graph.constant(right, DIVISORS))
+
+
+def unary(graph, operator):
+    return graph.node(operator, graph.operand(graph.draw(SHAPES)))
+
+
+def matmul(graph, operator):
+    signature = "(m?,k),(k,n?)->(m?,n?)"
+    shapes = graph.draw(mutually_broadcastable_shapes(signature=signature, max_dims=2, max_side=3))
+    return graph.node(operator, *graph.factors(*shapes.input_shapes))
+
+
+def gemm(graph, operator):
+    m, k, n = (graph.draw(SIZES) for _ in range(3))
+    scales, flags = st.sampled_from([1.0, 0.0, -2.0, 0.25]), st.integers(0, 1)
+    attributes = graph.some(alpha=scales, beta=scales, transA=flags, transB=flags)
+    left, right = (
+        (k, m) if attributes.get("transA") else (m, k),
+        (n, k) if attributes.get("transB") else (k, n),
+    )
+    if graph.opset >= 11 and graph.pick(False, False, True):
+        addend = graph.pick([], [""])
+    else:
+        addend = [graph.operand(graph.pick((m, n), (n,), (1, n), (m, 1), (1, 1), (1,), ()))]
+    return graph.node(operator, *graph.factors(left, right), *addend, **attributes)
+
+
+def conv(graph, operator):
+    rank, group, channels, filters = graph.pick(2, 1, 2, 3), *(graph.draw(SIZES) for _ in range(3))
+    per_axis = st.lists(SIZES, min_size=rank, max_size=rank)
+    kernel, mode = graph.draw(per_axis), graph.pick(None, "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+    attributes = graph.some(strides=per_axis, dilations=per_axis, kernel_shape=st.just(kernel))
+    attributes |= {"auto_pad": mode} if mode else {}
+    attributes |= {"group": group} if group > 1 else graph.some(group=st.just(1))
+    if mode in (None, "NOTSET"):
+        attributes |= graph.some(pads=st.lists(st.integers(0, 3), min_size=2 * rank, max_size=2 * rank))
+    dilations, pads = attributes.get("dilations", [1] * rank), attributes.get("pads", [0] * 2 * rank)
+    spans = [(k - 1) * d + 1 for k, d in zip(kernel, dilations, strict=True)]
+    same = mode in ("SAME_UPPER", "SAME_LOWER")
+    least = [1 if same else max(1, span - sum(pads[axis::rank])) for axis, span in enumerate(spans)]
+    sizes = [size + graph.draw(st.integers(0, 6 - rank)) for size in least]
+
+    x = graph.operand((graph.pick(1, 2), group * channels, *sizes))
+    w = graph.initialiser(weights := graph.random((group * filters, channels, *kernel)))
+    bias = graph.pick([], [""]) if graph.pick(False, True) else [graph.operand((group * filters,))]
+    y = graph.node(operator, x, w, *bias, **attributes)
+    if same:  # onnxruntime refuses dilations here, so it gets the kernel with zeros between its taps
+        spread = np.zeros((*weights.shape[:2], *spans), np.float32)
+        spread[:, :, *(slice(None, None, step) for step in dilations)] = weights
+        plain = attributes | {"dilations": [1] * rank, "kernel_shape": spans}
+        graph.stand_ins |= {w: spread, y: helper.make_node(operator, [x, w, *bias], [y], **plain)}
+    return y
+
+
+def flatten(graph, operator):
+    shape = graph.draw(SHAPES.filter(len))
+    axes = st.integers(-len(shape) if graph.opset >= 11 else 0, len(shape))
+    return graph.node(operator, graph.operand(shape), **graph.some(axis=axes))
+
+
+def reshape(graph, operator):
+    shape = graph.draw(SHAPES)
+    target = graph.draw(st.permutations([*shape, 1]))
+    cut = graph.draw(st.integers(1, len(target)))
+    target = [prod(target[:cut]), *target[cut:]]
+    attributes = graph.some(allowzero=st.integers(0, 1)) if graph.opset >= 14 else {}
+    if not attributes.get("allowzero"):
+        target = [graph.pick(n, 0) if (n,) == shape[axis : axis + 1] else n for axis, n in enumerate(target)]
+    if graph.pick(False, True):
+        target[graph.pick(*range(len(target)))] = -1
+    return graph.node(operator, graph.operand(shape), graph.integers(target), **attributes)
+
+
+def transpose(graph, operator):
+    shape = graph.draw(SHAPES.filter(len))
+    return graph.node(operator, graph.operand(shape), **graph.some(perm=st.permutations(range(len(shape)))))
+
+
+def squeeze_or_unsqueeze(graph, operator):
+    narrow = graph.draw(array_shapes(min_dims=0, max_dims=3, max_side=3))
+    rank = len(narrow) + (count := graph.pick(1, 2))
+    axes = graph.draw(st.permutations(range(rank)))[:count]
+    x = graph.operand(np.expand_dims(np.empty(narrow), axes).shape if operator == "Squeeze" else narrow)
+    if operator == "Squeeze" and graph.pick(False, False, True):
+        return graph.node(operator, x)
+    if graph.opset >= 11:
+        axes = [graph.pick(axis, axis - rank) for axis in axes]
+    if graph.opset >= 13:
+        return graph.node(operator, x, graph.integers(axes))
+    return graph.node(operator, x, axes=axes)
+
+
+def constant(graph, operator):
+    kind = graph.pick("value", "value_float", "value_floats") if graph.opset >= 12 else "value"
+    shape = graph.draw(SHAPES) if kind == "value" else () if kind == "value_float" else (graph.draw(SIZES),)
+    array = graph.random(shape, DIVISORS)
+    value = numpy_helper.from_array(array) if kind == "value" else array.tolist()
+    return graph.node(operator, **{kind: value})
+
+
+def dropout(graph, operator):
+    x = graph.operand(graph.draw(SHAPES))
+    if graph.opset < 12:
+        return graph.node(operator, x, **graph.some(ratio=st.just(0.25)))
+    ratio, training = graph.initialiser(np.array(0.25, np.float32)), graph.initialiser(np.array(False))
+    extra = graph.pick([], [ratio], [ratio, training], ["", training])
+    y = graph.node(operator, x, *extra, **graph.some(seed=SIZES))
+    graph.nodes[-1].output.extend(graph.pick([], ["mask"]))
+    return y
+
+
+CASES = {
+    "Add": add_or_sub, "Sub": add_or_sub, "Mul": mul_or_div, "Div": mul_or_div, "Relu": unary,
+    "Identity": unary, "MatMul": matmul, "Gemm": gemm, "Conv": conv, "Flatten": flatten, "Reshape": reshape,
+    "Transpose": transpose, "Squeeze": squeeze_or_unsqueeze, "Unsqueeze": squeeze_or_unsqueeze,
+    "Constant": constant, "Dropout": dropout,
+}  # fmt: skip
+
+
+def confirm_operator(folder, data, operator):
+    """The outputs are flattened, so a transpose of the result is added to show its shape."""
+    graph = Graph(data.draw)
+    y = CASES[operator](graph, operator)
+    graph.confirm(folder, y, graph.node("Transpose", y))
+
+
+@pytest.mark.parametrize("operator", sorted(OPERATORS.keys() - {"Conv"}))
+@given(data=st.data())
+def test_operator(operator, tmp_path, data):
+    confirm_operator(tmp_path, data, operator)
+
+
+@examples(200)
+@given(data=st.data())
+def test_conv(tmp_path, data):
+    confirm_operator(tmp_path, data, "Conv")
+
+
+@examples(100)
+@given(data=st.data())
+def test_graph_with_shared_values_and_several_outputs(tmp_path, data):
+    graph = Graph(data.draw)
+    n = data.draw(SIZES)
+    shape = (1, n, n, n)
+    values = [graph.input(shape) for _ in range(graph.pick(1, 2))]
+    for _ in range(data.draw(st.integers(2, 6))):
+        x = graph.pick(*reversed(values))
+        match operator := graph.pick("Relu", "Add", "Sub", "Mul", "MatMul", "Conv", "Transpose"):
+            case "Relu":
+                y = graph.node(operator, x)
+            case "Add" | "Sub":
+                y = graph.node(operator, x, graph.pick(*values))
+            case "Mul":
+                y = graph.node(operator, graph.constant(graph.pick((), (n,), (n, 1, 1), shape)), x)
+            case "MatMul":
+                y = graph.node(operator, *data.draw(st.permutations([x, graph.constant((n, n))])))
+            case "Conv":
+                w = graph.constant((n, n, 2, 1), (-1, 0, 1))
+                y = graph.node(operator, x, w, graph.constant((n,)), pads=[1, 0, 0, 0])
+            case _:
+                y = graph.node(operator, x, perm=[0, *data.draw(st.permutations([1, 2, 3]))])
+        values.append(y)
+    others = data.draw(st.lists(st.sampled_from(values[:-1]), unique=True, max_size=2))
+    graph.confirm(tmp_path, *data.draw(st.permutations([values[-1], *others])))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@given(data=st.data())
+def test_each_stored_float_has_its_exact_value(dtype, tmp_path, data):
+    floats = st.floats(allow_nan=False, allow_infinity=False, width=np.finfo(dtype).bits)
+    weights = np.array(data.draw(st.lists(floats, min_size=1, max_size=6)), dtype)
+    node, feeds = helper.make_node("Mul", ["x", "w"], ["y"]), {"x": np.ones(1, dtype)}
+    path = save_model(tmp_path / "model.onnx", [node], {"x": [1]}, {"w": weights}, dtype=dtype)
+    assert evaluate(path, feeds) == rationals([weights]) == rationals(run_onnxruntime(path, feeds))
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """A saved model, its inputs, and what onnxruntime makes of them."""
+    nodes = [helper.make_node("MatMul", ["x", "w"], ["z"]), helper.make_node("Add", ["z", "b"], ["y"])]
+    constants = {"w": np.float32([[1, 2, 3], [-4, 5, 0.5]]), "b": np.float32([7, -8, 9])}
+    path = save_model(tmp_path / "model.onnx", nodes, {"x": [1, 2]}, constants)
+    feeds = {"x": np.float32([[3, -2]])}
+    return path, feeds, rationals(run_onnxruntime(path, feeds))
+
+
+@pytest.mark.parametrize(("one_file", "names"), [(True, ["weights.bin"]), (False, ["w", "b"])])
+def test_external_weights(stored, one_file, names):
+    path, feeds, expected = stored
+    onnx.save(
+        onnx.load(path), path, save_as_external_data=True,
+        all_tensors_to_one_file=one_file, location="weights.bin", size_threshold=0,
+    )  # fmt: skip
+    assert evaluate(path, feeds) == expected
+    digests = {name: hashlib.sha256(path.with_name(name).read_bytes()).hexdigest() for name in names}
+    assert read_network(path).external == digests
+
+
+def test_weights_in_typed_fields(stored):
+    path, feeds, expected = stored
+    model = onnx.load(path)
+    for tensor in model.graph.initializer:
+        tensor.float_data.extend(numpy_helper.to_array(tensor).ravel())
+        tensor.ClearField("raw_data")
+    onnx.save(model, path)
+    assert evaluate(path, feeds) == expected
+
+
+def test_gzip_changes_neither_function_nor_digest(stored):
+    path, feeds, expected = stored
+    (packed := path.with_suffix(".onnx.gz")).write_bytes(gzip.compress(path.read_bytes()))
+    assert evaluate(packed, feeds) == expected
+    assert read_network(packed).digest == hashlib.sha256(path.read_bytes()).hexdigest()
