@@ -11,7 +11,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 SOURCES = sorted((ROOT / "checker/crownproof_check").glob("*.py"))
 LIBRARIES = {"flint", "google", "msgspec", "numpy", "onnx"}  # google is onnx's protobuf
-READS_STORED_FLOATS = {"operators.py"}
+READS_STORED_FLOATS = {"onnx_reader.py", "operators.py"}
 
 
 def nodes(source):

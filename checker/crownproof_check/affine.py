@@ -40,7 +40,7 @@ class Affine:
 
     @property
     def is_view(self) -> bool:
-        """Whether each entry is one entry of a layer, plus a constant."""
+        """Whether each entry is one entry of a layer, plus a constant. Only `view` makes these, in order."""
         return len(self.terms) == 1 and self.terms[0].weights is _COPY
 
 

@@ -26,8 +26,10 @@ def say(text: str) -> None:
     """Print an answer. A reader may stop after the first line."""
     try:
         print(text, flush=True)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails again as it exits
+        if not isinstance(error, BrokenPipeError):
+            raise InputError(f"cannot write the answer: {error.strerror}") from error
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -50,6 +52,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if args.jobs < 1:
         parser.error("--jobs must be at least 1")
 
+    try:
+        status, text = _check(args)
+        say(text)
+    except InputError as error:
+        print(f"crownproof-check: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:  # not a verdict, so neither 0 nor 1
+        print(f"crownproof-check: the check could not finish: {error!r}", file=sys.stderr)
+        return 2
+    return status
+
+
+def _check(args: argparse.Namespace) -> tuple[int, str]:
     import msgspec  # the libraries load only now, so that --help is quick
 
     from .check import check
@@ -59,17 +76,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             args.certificate, network=args.network, query=args.query,
             expect=args.expect, jobs=args.jobs, reference=args.reference,
         )  # fmt: skip
-    except InputError as error:
-        print(f"crownproof-check: {error}", file=sys.stderr)
-        return 2
     except InvalidCertificate as refusal:
         fields = {"valid": False, "step": refusal.step, "rule": refusal.rule, "detail": refusal.detail}
-        say(json.dumps(fields) if args.json else f"invalid\n{refusal}")
-        return 1
-    except KeyboardInterrupt:
-        return 130
-    except Exception as error:  # not a verdict, so neither 0 nor 1
-        print(f"crownproof-check: the check could not finish: {error!r}", file=sys.stderr)
-        return 2
-    say(json.dumps({"valid": True, **msgspec.to_builtins(receipt)}) if args.json else str(receipt))
-    return 0
+        return 1, json.dumps(fields) if args.json else f"invalid\n{refusal}"
+    return 0, json.dumps({"valid": True, **msgspec.to_builtins(receipt)}) if args.json else str(receipt)

@@ -8,10 +8,10 @@ never used. Matrix products are FLINT's in both representations.
 
 from __future__ import annotations
 
+import decimal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from decimal import Context
 from functools import cached_property
 from math import gcd, lcm
 from typing import Any
@@ -258,8 +258,10 @@ def columns(vectors: Sequence[Exact]) -> Exact:
 
 
 def approximately(value: fmpq) -> str:
-    """Seventeen significant digits, for people to read. Nothing is decided by this."""
-    return format(Context(prec=17).divide(int(value.p), int(value.q)), "g")
+    """Seventeen significant digits, after `~` if they are not exact. Nothing is decided by this."""
+    context = decimal.Context(prec=17, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN)
+    quotient = context.divide(decimal.Decimal(str(value.p)), decimal.Decimal(str(value.q)))
+    return f"{'~' * context.flags[decimal.Inexact]}{quotient:g}"
 
 
 ZERO, ONE = Exact.of([0]), Exact.of([1])

@@ -1,12 +1,12 @@
 """Reads an ONNX file as the function that it denotes over the reals."""
 
-import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from math import prod
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
@@ -16,12 +16,17 @@ from .errors import InputError
 from .network import Network
 from .operators import OPERATORS, Value, from_floats
 
-OLDEST_OPSET = 7  # before it, Add and Gemm broadcast differently, and Dropout is random by default
+OPSETS = range(7, 30)  # before these, Add and Gemm broadcast differently, and Dropout is random by default
 DOMAINS = ("", "ai.onnx")
 FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
 
 
 def read_network(path: Path) -> Network:
+    tiny = np.ones(1, dtype=np.int32).view(np.float32)  # protobuf hands over float32 fields as doubles
+    if tiny.astype(np.float64).astype(np.float32).view(np.int32) != 1:
+        raise InputError(
+            f"{path}: cannot be read exactly while this process flushes subnormal floats to zero"
+        )
     data = bytes(files.content(path, limits.MODEL_BYTES))
     try:
         model = onnx.load_model_from_string(data)
@@ -42,6 +47,7 @@ class _Reader:
         self.values: dict[str, Value] = {}
         self.external: dict[str, str] = {}
         self.weight_files: dict[str, bytes] = {}
+        self.standard = onnx.checker.C.CheckerContext()
 
     @contextmanager
     def at(self, place: str) -> Iterator[None]:
@@ -49,6 +55,8 @@ class _Reader:
             yield
         except (ValueError, TypeError, IndexError, KeyError, OverflowError, MemoryError) as error:
             raise InputError(f"{self.path}: {place}: {error}") from error
+        except onnx.checker.ValidationError as error:
+            raise InputError(f"{self.path}: {place}: {str(error).splitlines()[0]}") from error
 
     def run(self, model: onnx.ModelProto) -> list[Affine]:
         self.refuse_unsupported(model)
@@ -62,7 +70,10 @@ class _Reader:
         self.define_inputs(model.graph)
         for number, node in enumerate(model.graph.node):
             with self.at(_describe(number, node)):
-                self.define(node.output[0], self.apply(node))
+                result = self.apply(node)
+                self.define(node.output[0], result)
+                for mask in filter(None, node.output[1:]):  # Dropout's, which keeps everything
+                    self.define(mask, np.ones(result.shape, dtype=bool))
         outputs = []
         for output in model.graph.output:
             with self.at(f"output {output.name!r}"):
@@ -78,8 +89,10 @@ class _Reader:
                 unsupported.setdefault(node.op_type, _describe(number, node))
         if unsupported:
             raise InputError(f"{self.path}: unsupported operator at {', '.join(unsupported.values())}")
-        if min((o.version for o in model.opset_import if o.domain in DOMAINS), default=0) < OLDEST_OPSET:
-            raise InputError(f"{self.path}: the model must use ONNX opset {OLDEST_OPSET} or later")
+        versions = {entry.version for entry in model.opset_import if entry.domain in DOMAINS}
+        if len(versions) != 1 or min(versions) not in OPSETS:
+            raise InputError(f"{self.path}: the ONNX opset must be one of {OPSETS[0]} to {OPSETS[-1]}")
+        self.standard.ir_version, self.standard.opset_imports = onnx.IR_VERSION, {"": min(versions)}
         if model.graph.sparse_initializer or any(function.domain in DOMAINS for function in model.functions):
             raise InputError(f"{self.path}: sparse initialisers and redefined operators are not supported")
 
@@ -100,12 +113,8 @@ class _Reader:
         operator = OPERATORS[node.op_type]
         inputs = [self.value(name) if name else None for name in node.input]
         attributes = {attribute.name: self.attribute(attribute) for attribute in node.attribute}
-        if len(attributes) < len(node.attribute):
-            raise ValueError("an attribute is given twice")
-        signature = inspect.signature(operator)
-        for name, value in signature.bind(self.graph, *inputs, **attributes).arguments.items():
-            if value is None and signature.parameters[name].default is not None:
-                raise ValueError("a required input is missing")
+        node.domain = ""
+        onnx.checker.check_node(node, self.standard)  # operands and attributes, against this opset's schema
         result = operator(self.graph, *inputs, **attributes)
         if isinstance(result, Affine) and result.offset.height() > limits.CONSTANT_BITS:
             raise ValueError(f"a constant grows beyond {limits.CONSTANT_BITS:,} bits")
@@ -164,6 +173,8 @@ def _input_shape(declared: onnx.TypeProto.Tensor) -> list[int]:
     if declared.elem_type not in FLOATS or not declared.HasField("shape"):
         raise ValueError("it must be a float32 or float64 tensor with a declared shape")
     shape = [dimension.dim_value for dimension in declared.shape.dim]
+    if any(dimension.HasField("dim_value") and not dimension.dim_value for dimension in declared.shape.dim):
+        raise ValueError("it has no entries")
     if any(size < 1 for size in shape[1:]):
         raise ValueError("only the first (batch) dimension may be symbolic")
     return [max(size, 1) for size in shape]

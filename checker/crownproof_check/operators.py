@@ -17,16 +17,19 @@ Value = Affine | Array  # integer and boolean tensors stay numpy arrays: they on
 
 
 def from_floats(array: Array) -> Affine:
-    """The exact values of stored floats. Splitting one into mantissa and exponent rounds nothing."""
+    """The exact values of stored floats, taken from their bits."""
     if array.size == 0:
         raise ValueError("a tensor has no entries")
-    if not np.isfinite(array).all():
-        raise ValueError(f"a weight is {'NaN' if np.isnan(array).any() else 'infinite'}")
-    digits = np.finfo(array.dtype).nmant + 1
-    fraction, exponent = np.frexp(array.ravel())
-    mantissa, exponent = np.ldexp(fraction, digits).astype(np.int64), exponent.astype(np.int64) - digits
-    least = min(0, int(exponent.min()))
-    kind = np.int64 if int(exponent.max()) - least + digits < 63 else object
+    digits, width = np.finfo(array.dtype).nmant, np.finfo(array.dtype).nexp
+    bits = array.ravel().view(f"i{array.itemsize}").astype(np.int64)
+    fraction, field = bits & (2**digits - 1), (bits >> digits) & (2**width - 1)
+    if (special := field == 2**width - 1).any():
+        raise ValueError(f"a weight is {'NaN' if fraction[special].any() else 'infinite'}")
+    mantissa = np.where(bits < 0, -1, 1) * np.where(field > 0, fraction + 2**digits, fraction)
+    exponent = np.maximum(field, 1) - (2 ** (width - 1) - 1) - digits
+    least = int(exponent.min(initial=0, where=mantissa != 0))
+    exponent = np.where(mantissa == 0, least, exponent)
+    kind = np.int64 if int(exponent.max()) - least + digits < 62 else object
     return Affine(array.shape, Exact(mantissa.astype(kind) << (exponent - least).astype(kind), 2**-least))
 
 
@@ -161,7 +164,10 @@ def _padding(
         return [(0, 0)] * rank
     if mode not in (b"SAME_UPPER", b"SAME_LOWER"):
         raise ValueError(f"unknown auto_pad {mode!r}")
-    totals = [max(0, (n - 1) // s * s + span - n) for n, span, s in zip(sizes, spans, strides, strict=True)]
+    totals = [(n - 1) // s * s + span - n for n, span, s in zip(sizes, spans, strides, strict=True)]
+    if min(totals) < -2:
+        raise ValueError("runtimes disagree on auto_pad when a stride is this much longer than the kernel")
+    totals = [max(total, 0) for total in totals]
     return [(t // 2, t - t // 2) if mode == b"SAME_UPPER" else (t - t // 2, t // 2) for t in totals]
 
 

@@ -9,6 +9,7 @@ import flint
 import msgspec
 import numpy
 import onnx
+from flint import fmpq
 
 from .exact import approximately
 from .network import Network
@@ -20,6 +21,7 @@ ASSUMPTIONS = [
     "The model is the function that its file denotes over the reals.",
     "Floating-point execution of it can differ.",
     "Weights and the query's decimals have their exact values.",
+    "An input that has an initialiser keeps that value.",
 ]
 
 
@@ -96,14 +98,23 @@ def describe_atom(atom: Constraint) -> str:
 
 
 def _outline(query: Query, clause: Clause) -> Iterator[str]:
-    """The clause as indented lines. A long list of bounds on single inputs is given as a count."""
+    """The clause as indented lines. A long list of bounds on single inputs is summarised."""
     atoms = [query.atoms[number] for number in sorted(clause.atoms)]
     others = [atom for atom in atoms if not atom.box_side()]
     if len(atoms) - len(others) > SHOWN_LINES // 2:
-        yield f"{len(atoms) - len(others)} bounds on single inputs"
+        yield _box_summary([side for atom in atoms if (side := atom.box_side())])
         atoms = others
     yield from map(describe_atom, atoms)
     for number in sorted(clause.disjunctions):
         for place, disjunct in enumerate(query.disjunctions[number]):
             for i, line in enumerate(_outline(query, disjunct)):
-                yield f"{'and' if i else 'or' if place else 'either':7}{line}"
+                yield f"{'' if i else 'or' if place else 'either':7}{line}"
+
+
+def _box_summary(sides: list[tuple[int, bool, fmpq]]) -> str:
+    lows = {index: bound for index, above, bound in sorted(sides) if not above}
+    highs = {index: bound for index, above, bound in sorted(sides, reverse=True) if above}
+    widths = [highs[index] - lows[index] for index in lows.keys() & highs.keys()]
+    spans = {"lower": list(lows.values()), "upper": list(highs.values()), "widths": widths}
+    shown = [f"{name} {approximately(min(v))} to {approximately(max(v))}" for name, v in spans.items() if v]
+    return f"{len(sides)} bounds on single inputs: {', '.join(shown)}"

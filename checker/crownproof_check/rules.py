@@ -142,7 +142,7 @@ class Rules:
         for weight, constraint in weighted:
             for variable, coefficient in constraint.terms.items():
                 terms[variable] = terms.get(variable, 0) + weight * coefficient
-        self.box(context, *max(terms, default=(0, 0)))
+        self.box(context, *max(terms, default=(0, 0)))  # the last layer; those before it have boxes too
         for layer, hints in (*by.alpha.items(), *by.lam.items()):
             self.box(context, layer, max(hints.at))
         constant = sum((weight * constraint.constant for weight, constraint in weighted), fmpq(0))

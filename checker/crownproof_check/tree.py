@@ -10,18 +10,18 @@ from .certificate import Cases, Interval, Lemma, Split, Step
 from .context import Context
 from .duties import Duty, discharge
 from .errors import InvalidCertificate
-from .rules import Outcome, Rules
+from .rules import Rules
 
 
 @dataclass
 class _Node:
-    """A step, as subtree number `branch` of its parent. It is applied only when its outcome is needed."""
+    """A step, as subtree number `branch` of its parent. It is applied only when its children are needed."""
 
     number: int
     step: Step
-    parent: _Node | None
+    parent: _Node | list[Context]  # for the first step, its context
     branch: int
-    outcome: Outcome | None = None
+    children: list[Context] | None = None
 
 
 def check_share(rules: Rules, steps: Iterable[Step], job: int = 0, jobs: int = 1) -> Counter[str]:
@@ -29,7 +29,7 @@ def check_share(rules: Rules, steps: Iterable[Step], job: int = 0, jobs: int = 1
     kinds = Counter[str]()
 
     def duties() -> Iterator[tuple[int, Duty]]:
-        waiting: list[tuple[_Node | None, int]] = [(None, 0)]
+        waiting: list[tuple[_Node | list[Context], int]] = [([Context((rules.query.root,))], 0)]
         for number, step in enumerate(steps):
             if not waiting:
                 raise InvalidCertificate("tree.surplus", "the tree is complete before this step", number)
@@ -60,14 +60,15 @@ def _subtrees(rules: Rules, node: _Node) -> int:
 
 def _apply(rules: Rules, node: _Node) -> list[Duty]:
     """The node's duties. Steps of other jobs on its path are applied first, for their contexts."""
-    path = [node]
-    while (parent := path[-1].parent) and not parent.outcome:
-        path.append(parent)
-    contexts, duties = parent.outcome if parent and parent.outcome else ([Context((rules.query.root,))], [])
+    path, above = [node], node.parent
+    while isinstance(above, _Node):
+        if above.children is None:
+            path.append(above)
+        above = above.parent if above.children is None else above.children
     for each in reversed(path):
         try:
-            contexts, duties = each.outcome = rules.apply(each.step, contexts[each.branch])
+            each.children, duties = rules.apply(each.step, above[each.branch])
         except InvalidCertificate as refusal:
             raise InvalidCertificate(refusal.rule, refusal.detail, each.number) from None
-        each.parent = None
+        each.parent, above = [], each.children  # the path above it can now be freed
     return duties

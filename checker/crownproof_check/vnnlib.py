@@ -14,7 +14,10 @@ from .errors import InputError
 from .network import Network
 from .query import Clause, Constraint, Query, Variable
 
-TOKEN = re.compile(r"[()]|[^() \t]+")
+TOKEN = re.compile(r"[()]|[^() \t\r]+")
+LAYOUT = re.compile(
+    "[\r\v\f\x1c-\x1e\x85\u2028-\u202e\u2066-\u2069]"
+)  # line breaks, and changes of direction
 NAME = re.compile(r"([XY])_(0|[1-9][0-9]{0,9})")
 DECIMAL = re.compile(r"([-+]?)(?=\.?[0-9])([0-9]*+)\.?([0-9]*+)(?:[eE]([-+]?)([0-9]+))?")
 COMPARISONS = ("<=", "<", ">=", ">", "=")
@@ -69,8 +72,13 @@ class _Reader:
 
     def forms(self, text: str) -> Iterator[_Form]:
         stack: list[_Form] = []
-        for number, line in enumerate(re.split(r"\r\n|\r|\n", text), 1):
-            for token in TOKEN.findall(line.partition(";")[0]):
+        for number, line in enumerate(text.split("\n"), 1):
+            self.line, (code, _, comment) = number, line.partition(";")
+            if mark := LAYOUT.search(comment.rstrip()):
+                raise ValueError(
+                    f"{mark[0]!r} leaves it unclear where this comment ends; end lines with LF or CRLF"
+                )
+            for token in TOKEN.findall(code):
                 self.line = number
                 if token == "(":
                     stack.append(_Form())

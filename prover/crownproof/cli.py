@@ -57,10 +57,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         finally:
             if line is not None:
                 line.clear()
+        say(as_json(result) if args.json else as_text(result))
     except InputError as error:
         print(f"crownproof: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130
-    say(as_json(result) if args.json else as_text(result))
     return 0
