@@ -1,0 +1,1 @@
+"""The entries of the corpus, which make_corpus.py writes out."""

@@ -1,0 +1,112 @@
+"""The corpus's models and queries. A problem is named after its query, which starts with its model."""
+
+import gzip
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx.helper import make_node
+
+from builders import save_mlp, save_model, save_query
+from naive_checker import Problem, open_contexts
+
+FOLDER = Path(__file__).resolve().parent.parent / "problems"
+ABS = (([[1], [-1]], [0, 0]), ([[1, 1]], [0]))
+SPAN, SQUARE = [(-1, 2)], [(0, 2)] * 2
+PIECES = "(or (and (>= X_0 -1) (<= X_0 -0.5)) (and (>= X_0 1) (<= X_0 2)))"
+
+# The atoms of a box come first, two for each input.
+QUERIES = {
+    "abs-below-0": (SPAN, "(< Y_0 0)"),
+    "abs-at-most-0": (SPAN, "(<= Y_0 0)", "(< X_0 1)"),
+    "abs-above-2": (SPAN, "(> Y_0 2)"),
+    "abs-at-least-2": (SPAN, "(>= Y_0 2)"),
+    "abs-at-least-4": (SPAN, "(>= Y_0 4)"),
+    "abs-at-most-5": (SPAN, "(<= Y_0 5)"),
+    "abs-equals-a-tenth": (SPAN, "(= Y_0 0.1)"),
+    "abs-below-x": (SPAN, "(< Y_0 X_0)"),
+    "abs-outside": (SPAN, "(or (>= Y_0 4) (< Y_0 0) (> Y_0 2))"),
+    "abs-outside-or-2": (SPAN, "(or (< Y_0 0) (>= Y_0 2))"),
+    "abs-nested": (SPAN, "(or (and (>= X_0 1) (or (< Y_0 1) (> Y_0 2))) (< Y_0 0))"),
+    "abs-nested-or-2": (SPAN, "(or (or (< Y_0 0) (> Y_0 2)) (>= Y_0 2))"),
+    "abs-pieces-below-a-half": ([None], PIECES, "(< Y_0 0.5)"),
+    "abs-pieces-at-most-a-half": ([None], PIECES, "(<= Y_0 0.5)"),
+    "abs-upper-in-disjunct": ([None], "(>= X_0 -1)", "(or (<= X_0 2))", "(>= Y_0 2)"),
+    "abs-lower-in-disjunct": ([None], "(<= X_0 2)", "(or (>= X_0 -1))", "(>= Y_0 2)"),
+    "abs-repeated-bounds": ([(-5, 5)], "(> X_0 -1)", "(<= (* 3 X_0) 1)", "(>= X_0 -4)", "(> Y_0 1)"),
+    "abs-crossed-box": ([(1, 0)], "(>= Y_0 0)"),
+    "abs-open-and-empty": ([(1, 1)], "(< X_0 1)", "(>= Y_0 0)"),
+    "example-below-minus-7": (SQUARE, "(< Y_0 -7)"),
+    "example-at-most-minus-7": (SQUARE, "(<= Y_0 -7)"),
+    "example-diagonal": (SQUARE, "(= X_0 X_1)", "(>= Y_0 -1)"),
+    "example-beyond-the-corner": (SQUARE, "(>= (+ X_0 X_1) 5)", "(<= Y_0 0)"),
+    "external-above-2": (SPAN, "(> Y_0 2)"),
+    "packed-above-2": (SPAN, "(> Y_0 2)"),
+    "convolution-large": ([(-0.3, 0.7), (-1, -0.5), (0.1, 0.2)] * 6, "(>= Y_0 50)"),
+    "residual-large": ([(-1.1, 0.7), (-0.3, 0.9)], "(>= Y_0 50)"),
+}
+
+
+def paths(problem):
+    model = problem.partition("-")[0]
+    packed = ".gz" if model == "packed" else ""
+    return FOLDER / f"{model}.onnx{packed}", FOLDER / f"{problem}.vnnlib{packed}"
+
+
+@cache
+def load(problem):
+    return Problem(*paths(problem))
+
+
+def corner(problem):
+    (context,) = open_contexts(load(problem), [{"step": "interval", "layer": 0}])
+    return [low for low, _ in context.boxes[0].sides]
+
+
+def uneven(*shape):
+    """Weights of both signs. The small ones have bits that rounding drops."""
+    i = np.arange(np.prod(shape))
+    return (((i * 7 + len(i)) % 11 - 4.7) / np.where(i % 3 == 1, 7000, 7)).astype(np.float32).reshape(shape)
+
+
+def save_convolution(path):
+    nodes = [
+        make_node("Conv", ["x", "kernel", "bias"], ["z"], pads=[1] * 4, strides=[2, 2], group=2),
+        make_node("Relu", ["z"], ["a"]),
+        make_node("Flatten", ["a"], ["flat"]),
+        make_node("MatMul", ["flat", "w"], ["y"]),
+    ]
+    constants = {"kernel": uneven(4, 1, 3, 3), "bias": uneven(4), "w": uneven(16, 1)}
+    save_model(path, nodes, {"x": [1, 2, 3, 3]}, constants)
+
+
+def save_residual(path):
+    """Layer 2 has no ReLU, and layer 3 reads layers 1 and 2."""
+    nodes = [
+        make_node("Gemm", ["x", "w0", "b0"], ["z1"]),
+        make_node("Relu", ["z1"], ["a1"]),
+        make_node("MatMul", ["a1", "w1"], ["branch"]),
+        make_node("Add", ["branch", "x"], ["z2"]),
+        make_node("MatMul", ["z2", "w2"], ["mixed"]),
+        make_node("Sub", ["mixed", "a1"], ["z3"]),
+        make_node("Relu", ["z3"], ["a3"]),
+        make_node("MatMul", ["a3", "w3"], ["sum"]),
+        make_node("Div", ["sum", "three"], ["y"]),
+    ]
+    constants = {"w0": uneven(2, 3), "b0": uneven(3), "w1": uneven(3, 2), "w2": -uneven(2, 3)}
+    save_model(path, nodes, {"x": [1, 2]}, constants | {"w3": uneven(3, 1), "three": np.float32(3)})
+
+
+def write():
+    save_mlp(FOLDER / "example.onnx", ([[1, 1], [-1, 2]], [1, 1]), ([[-2, 2]], [0]))
+    save_convolution(FOLDER / "convolution.onnx")
+    save_residual(FOLDER / "residual.onnx")
+    plain = save_mlp(FOLDER / "abs.onnx", *ABS)
+    (FOLDER / "packed.onnx.gz").write_bytes(gzip.compress(plain.read_bytes(), mtime=0))
+    external = {"save_as_external_data": True, "location": "external.weights", "size_threshold": 0}
+    onnx.save(onnx.load(plain), FOLDER / "external.onnx", **external)
+    for problem, (box, *assertions) in QUERIES.items():
+        path = save_query(paths(problem)[1], box, 1, *assertions)
+        if path.suffix == ".gz":
+            path.write_bytes(gzip.compress(path.read_bytes(), mtime=0))
