@@ -87,7 +87,7 @@ def test_each_condition_that_soundness_needs_refuses_a_false_claim():
             claim = stated["claim"] if "point" in stated else "vacuous"
             if truth.get((row["model"], row["query"]), claim) != claim:
                 guarded.add(row["verdict"])
-    assert CONDITIONS - guarded == {"format", "expect", "tree.surplus"}
+    assert CONDITIONS - guarded == {"format", "digest", "expect", "tree.surplus"}
 
 
 def test_each_kind_of_step_is_accepted_with_and_without_grids():

@@ -1,0 +1,214 @@
+"""What a verdict alone does not show: places and messages, batches, and the sharing of steps among jobs."""
+
+import json
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pytest
+from flint import fmpq
+
+import naive_checker
+from builders import save_mlp
+from crownproof_check import duties, exact
+from crownproof_check.certificate import Step
+from crownproof_check.check import check, check_witness
+from crownproof_check.errors import InvalidCertificate
+from crownproof_check.exact import Exact
+from crownproof_check.network import PADDING, Term
+from crownproof_check.onnx_reader import read_network
+from crownproof_check.rules import Rules
+from crownproof_check.tree import check_share
+from crownproof_check.vnnlib import read_query
+from test_corpus import CERTS, ROWS, ask
+from verdicts import verdict
+
+ROW = {Path(row["certificate"]).name.removesuffix(".json"): row for row in ROWS}
+ABS = {"network": CERTS / "problems/abs.onnx", "query": CERTS / "problems/abs-above-2.vnnlib"}
+BOXES = [{"step": "interval", "layer": layer} for layer in range(3)]
+LEAF = {"step": "leaf", "mu": {"at": [2], "values": [1]}}
+
+
+def rules_for(network, query):
+    model = read_network(network)
+    return Rules(model, read_query(query, model))
+
+
+def records(steps):
+    return msgspec.json.decode(json.dumps(steps), type=list[Step])
+
+
+def refusal(rules, steps, *share):
+    try:
+        check_share(rules, records(steps), *share)
+    except InvalidCertificate as error:
+        return error
+    return None
+
+
+@pytest.mark.parametrize(
+    ("name", "step", "words"),
+    [
+        ("lemma.bound-second-of-two", 3, "variable 1 of layer 1 is claimed <= -3, but is only shown <= 1"),
+        (
+            "lemma.bound-circle-on-one-side",
+            1,
+            "variable 0 of layer 0 is claimed >= 2, but is only shown >= 0",
+        ),
+        ("leaf.bound-example-without-beta", 4, "the bound is -3;"),
+        ("leaf.bound-lemma-out-of-scope", 7, "the bound is -1;"),
+        ("tree.short-missing-branch", 5, "a branch is open"),
+        ("tree.surplus-branch", 6, "complete"),
+        ("cases.scope-no-such-disjunction", 3, "no disjunction 0"),
+        ("mu.scope-another-disjunct", 5, "atom 2"),
+        ("mu.inputs-ray", 3, "this is a ray"),
+        ("mu.inputs-no-point", 3, "no point of the input set"),
+        ("empty.crossed-another-variable", 5, "[-2, 1] is not empty"),
+        ("point.witness-strict", None, "the point breaks Y_0"),
+        ("point.witness-just-outside-the-box", None, "the point breaks X_0"),
+        ("point.witness-no-disjunct", None, "the point meets no disjunct"),
+    ],
+)
+def test_a_refusal_says_where_and_why(name, step, words):
+    with pytest.raises(InvalidCertificate) as raised:
+        ask(check, ROW[name])
+    assert raised.value.step == step
+    assert words in raised.value.detail
+
+
+def test_the_receipt_counts_each_step_once():
+    for jobs in (1, 2):
+        assert ask(check, ROW["example"], jobs=jobs).steps == {"interval": 3, "split": 1, "leaf": 2}
+
+
+def test_there_must_be_a_job():
+    with pytest.raises(ValueError, match="at least 1"):
+        ask(check, ROW["example"], jobs=0)
+
+
+def test_only_the_reference_mode_does_without_words(monkeypatch):
+    products, packed = [], exact._packed_product
+    monkeypatch.setattr(exact, "_packed_product", lambda *args: products.append(args) or packed(*args))
+    assert ask(verdict, ROW["example"], reference=True) == "unsat"
+    assert not products
+    assert ask(verdict, ROW["example"]) == "unsat"
+    assert products
+
+
+def test_a_witness_gives_its_outputs():
+    rules = rules_for(ABS["network"], CERTS / "problems/abs-at-most-5.vnnlib")
+    assert check_witness(rules.network, rules.query, Exact.of([fmpq(-1, 3)])) == [fmpq(1, 3)]
+
+
+# Jobs
+
+
+@pytest.mark.parametrize("jobs", [1, 2, 3, 5])
+def test_each_step_is_confirmed_by_exactly_one_job(jobs, monkeypatch):
+    """The tree is long enough for runs of several steps."""
+    shares = []
+    monkeypatch.setattr(
+        "crownproof_check.tree.discharge", lambda _, owed: shares.append([n for n, _ in owed])
+    )
+    steps = [*BOXES, *[{"step": "split", "layer": 1, "index": 0}, LEAF] * 160, LEAF]
+    for job in range(jobs):
+        assert refusal(rules_for(**ABS), steps, job, jobs) is None
+    leaves = [number for number, step in enumerate(steps) if step == LEAF]
+    assert sorted(number for share in shares for number in share) == leaves
+    assert min(map(len, shares)) > 0 or jobs == 2
+
+
+@pytest.mark.parametrize("jobs", [2, 3])
+def test_the_shares_together_refuse_what_one_job_does(jobs):
+    for name in ("leaf.bound-lemma-out-of-scope", "mu.scope-another-disjunct", "lemma.bound-proves-itself"):
+        row = ROW[name]
+        rules = rules_for(CERTS / row["model"], CERTS / row["query"])
+        steps = naive_checker.read_json(CERTS / row["certificate"])["steps"]
+        found = {str(error) for job in range(jobs) if (error := refusal(rules, steps, job, jobs))}
+        assert found == {str(refusal(rules, steps))}
+
+
+def test_a_step_is_applied_once_in_a_job(monkeypatch):
+    applied, apply = [], Rules.apply
+    monkeypatch.setattr(Rules, "apply", lambda *args: applied.append(args[1]) or apply(*args))
+    steps = [*BOXES, *[{"step": "split", "layer": 1, "index": 0}] * 5, *[LEAF] * 6]
+    for job in range(3):
+        applied.clear()
+        check_share(rules_for(**ABS), records(steps), job, 3)
+        assert len(applied) == len(set(map(id, applied))) > 0
+
+
+# Batches
+
+
+@pytest.fixture
+def batch_widths(monkeypatch):
+    widths, evaluate = [], duties.evaluate
+
+    def recording(network, batch):
+        widths.append(sum(len(duty.at) for duty in batch))
+        return evaluate(network, batch)
+
+    monkeypatch.setattr(duties, "evaluate", recording)
+    return widths
+
+
+@pytest.mark.parametrize("wrong", [None, 0, 31, 32, 33, 64, 69])
+def test_a_lemma_wider_than_a_batch(tmp_path, monkeypatch, batch_widths, wrong):
+    """z_i = x + i for x in [-1, 2]. Each bound is given away by the weight of its own multipliers."""
+    monkeypatch.setattr(duties, "BATCH_ENTRIES", 1)
+    network = save_mlp(tmp_path / "wide.onnx", ([[1]] * 70, range(70)), ([[0] * 70], [0]))
+    lower = {
+        "at": list(range(70)),
+        "values": [i - 1 - 3 * i + (i == wrong) for i in range(70)],
+        "by": [{"mu": {"at": [1], "values": [i]}} for i in range(70)],
+    }
+    error = refusal(
+        rules_for(network, ABS["query"]), [*BOXES, {"step": "lemma", "layer": 1, "lower": lower}, LEAF]
+    )
+    if wrong is None:
+        assert error is None
+        assert batch_widths == [32, 32, 6, 1]
+    else:
+        assert (error.rule, error.step) == ("lemma.bound", 3)
+        assert error.detail.startswith(f"variable {wrong} of layer 1")
+
+
+def test_many_leaves_share_a_batch(monkeypatch, batch_widths):
+    monkeypatch.setattr(duties, "BATCH_ENTRIES", 80)
+    steps = [*BOXES, *[{"step": "split", "layer": 1, "index": 0}] * 89, *[LEAF] * 90]
+    assert refusal(rules_for(**ABS), steps) is None
+    assert batch_widths == [40, 40, 10]
+
+
+@pytest.mark.parametrize("wrong", [None, *range(5)])
+def test_no_duty_is_lost_when_too_many_batches_are_open(monkeypatch, batch_widths, wrong):
+    monkeypatch.setattr(duties, "OPEN_BATCHES", 2)
+    lemmas = [
+        {"step": "lemma", "layer": 0, "grid": grid, "lower": {"at": [0], "values": [-1 + (i == wrong)]}}
+        for i, grid in enumerate([0, 1, 1, 2, 2])
+    ]
+    error = refusal(rules_for(**ABS), [*BOXES, *lemmas, LEAF])
+    if wrong is None:
+        assert error is None
+        assert batch_widths == [1, 1, 1, 1, 2]
+    else:
+        assert (error.rule, error.step) == ("lemma.bound", 3 + wrong)
+
+
+# Rounded weights
+
+
+@pytest.mark.parametrize(
+    ("reads", "most"),
+    [
+        ([[0, 1], [1, 0]], 1),
+        ([[0, 0], [1, 1]], 1),
+        ([[0, 1], [0, 2], [0, 1]], 3),
+        ([[PADDING, 0], [PADDING, 1]], 1),
+        ([[PADDING], [PADDING]], 1),
+    ],
+)
+def test_rereads_counts_within_a_position_and_without_padding(reads, most):
+    reads = np.array(reads)
+    assert Term(0, Exact.zeros(1, len(reads)), reads, np.arange(reads.shape[1])[None]).rereads == most
