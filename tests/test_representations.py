@@ -1,0 +1,161 @@
+"""The walk's bounds are true, and depend neither on the representation of numbers nor on the batch."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from flint import fmpq
+from hypothesis import given
+
+from conftest import examples
+from crownproof_check.certificate import Multipliers, Sparse
+from crownproof_check.context import Box, Context
+from crownproof_check.duties import Duty, Weighted, evaluate
+from crownproof_check.exact import Exact, columns, rationals_only
+from crownproof_check.onnx_reader import read_network
+from crownproof_check.query import Constraint
+from random_problems import random_model, seeds
+
+GRIDS = [None, 0, 1, 8, 20, 28, 29, 30, 31, 32, 33, 52, 61, 62, 63, 64, 90]
+BITS = [1, 2, 2, 8, 18, 29, 30, 31, 32, 33, 52, 62, 63, 64]
+
+
+@dataclass(frozen=True)
+class Case:
+    """A duty in plain rationals, so that either representation can hold it, and points of its boxes."""
+
+    points: list  # the z of each point, by layer
+    intervals: list  # lower and upper bounds, by layer
+    layer: int
+    at: list
+    sign: int
+    weighted: list
+
+    def duty(self, grid, box_grids):
+        boxes = [
+            Box(Exact.of(lower), Exact.of(upper), box_grid)
+            for (lower, upper), box_grid in zip(self.intervals, box_grids, strict=True)
+        ]
+        at, values = np.array(self.at), Exact.zeros(len(self.at))
+        return Duty(Context((), tuple(boxes)), grid, self.layer, at, self.sign, values, self.weighted)
+
+    def column_by_column(self):
+        return [replace(self, at=[at], weighted=self.weighted[i : i + 1]) for i, at in enumerate(self.at)]
+
+    def least_at_points(self):
+        """The least value that the form of a one-column case takes at the points."""
+        form = self.weighted[0].total if self.weighted else Constraint({}, fmpq(0), False)
+        terms = [*form.terms.items(), ((self.layer, self.at[0]), self.sign)]
+        return form.constant + min(sum(c * z[k][i] for (k, i), c in terms) for z in self.points)
+
+
+def number_maker(rng):
+    """Draws numbers of one bit length and scale, so that a whole walk can stay within words."""
+    bits, odd = rng.choice(BITS), rng.choice([1, 1, 1, 3, 1000])
+    unit = odd * 2 ** rng.choice([0, bits - 1, bits - 1, bits, bits + 20])
+    return lambda: fmpq(
+        rng.choice([0, 2**bits - 1, -(2**bits), *[rng.randint(-(2**bits), 2**bits)] * 3]), unit
+    )
+
+
+def layer_values(network, point):
+    values = [Exact.of(point)]
+    for layer in network.layers[1:]:
+        z = layer.bias
+        for term in layer.terms:
+            a = network.layers[term.source].activation(columns([values[term.source]]))
+            z = z + term.forward(a, layer.size)
+        values.append(z.reshape(-1))
+    return [z.rationals() for z in values]
+
+
+def random_hints(rng, sizes, chance):
+    hints = {}
+    for layer, size in enumerate(sizes):
+        if rng.random() < chance:
+            at, bits = rng.sample(range(size), rng.randint(1, size)), rng.choice(BITS)
+            values = [rng.randint(-(2**bits) // 4, 2**bits) for _ in at]
+            spelled = values if bits < 53 else [f"{value}/{rng.choice([1, 1, 3])}" for value in values]
+            hints[layer] = Sparse(at=at, values=spelled, scale=rng.choice([0, bits, bits]))
+    return hints
+
+
+def random_weighted(rng, sizes, number):
+    layers = [len(sizes) - 1, *rng.choices(range(len(sizes)), k=rng.randint(0, 3))]
+    terms = {(layer, rng.randrange(sizes[layer])): number() for layer in layers}
+    hints = Multipliers(alpha=random_hints(rng, sizes, 0.4), lam=random_hints(rng, sizes, 0.1))
+    return Weighted(Constraint(terms, number(), False), hints)
+
+
+def random_case(rng, network, top, samples):
+    """The boxes are the hull of the samples, or wider. Tight boxes leave little room for a wrong rounding."""
+    sizes, number = [layer.size for layer in network.layers[: top + 1]], number_maker(rng)
+    sides = [(number(), number()) for _ in range(sizes[0])]
+    points = []
+    for _ in range(samples):
+        shares = rng.choice([(0, 1), [fmpq(n, 8) for n in range(9)]])
+        points.append(layer_values(network, [a + (b - a) * rng.choice(shares) for a, b in sides]))
+    room, intervals = rng.choice([0, 0, 1]) if samples > 1 else 0, []
+    for layer in range(top + 1):
+        values = list(zip(*(z[layer] for z in points), strict=True))
+        intervals.append(
+            ([min(v) - room * abs(number()) for v in values], [max(v) + room * abs(number()) for v in values])
+        )
+
+    sign, plain, weight = rng.choice([-1, 0, 1]), rng.random() < 0.4, number_maker(rng)
+    layer = 0 if sign == 0 else top if plain else rng.randint(0, top)
+    at = rng.sample(range(sizes[layer]), rng.randint(1, min(sizes[layer], 3))) if sign else [0]
+    weighted = [] if sign and plain else [random_weighted(rng, sizes, weight) for _ in at]
+    return Case(points, intervals, layer, at, sign, weighted)
+
+
+class Batch:
+    def __init__(self, rng, folder, samples=(1, 2, 6)):
+        self.model = random_model(rng).save(folder / "model.onnx")
+        self.network = read_network(self.model)
+        top = rng.choice([self.network.output, rng.randint(0, self.network.output)])
+        self.grid, self.box_grids = rng.choice(GRIDS), rng.choices(GRIDS, k=top + 1)
+        if rng.random() < 0.5:
+            self.box_grids = self.box_grids[:1] * (top + 1)
+        self.cases = [
+            random_case(rng, self.network, top, rng.choice(samples)) for _ in range(rng.randint(1, 3))
+        ]
+        self.columns = [column for case in self.cases for column in case.column_by_column()]
+
+    def bounds(self, cases):
+        return evaluate(self.network, [case.duty(self.grid, self.box_grids) for case in cases]).rationals()
+
+
+@examples(150)
+@given(rng=seeds)
+def test_both_representations_give_the_same_bounds(tmp_path, rng):
+    batch = Batch(rng, tmp_path)
+    in_words = batch.bounds(batch.cases)
+    with rationals_only():
+        batch.network = read_network(batch.model)  # terms cache their rounded weights
+        assert batch.bounds(batch.cases) == in_words
+
+
+@examples(80)
+@given(rng=seeds)
+def test_a_bound_does_not_depend_on_its_batch(tmp_path, rng):
+    batch = Batch(rng, tmp_path)
+    alone = [bound for column in batch.columns for bound in batch.bounds([column])]
+    assert batch.bounds(batch.cases) == alone
+    order = rng.choices(range(len(alone)), k=len(alone) + 2)
+    assert batch.bounds([batch.columns[i] for i in order]) == [alone[i] for i in order]
+
+
+@examples(250)
+@given(rng=seeds)
+def test_no_point_of_the_boxes_is_below_the_bound(tmp_path, rng):
+    batch = Batch(rng, tmp_path)
+    for column, bound in zip(batch.columns, batch.bounds(batch.cases), strict=True):
+        assert bound <= column.least_at_points()
+
+
+@examples(40)
+@given(rng=seeds)
+def test_without_a_grid_the_bound_at_one_point_is_its_value(tmp_path, rng):
+    batch = Batch(rng, tmp_path, samples=[1])
+    batch.grid = None
+    assert batch.bounds(batch.cases) == [column.least_at_points() for column in batch.columns]
