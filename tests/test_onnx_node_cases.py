@@ -40,13 +40,10 @@ def reason_to_refuse(case, place):
     (inputs, outputs), node = case.data_sets[0], case.model.graph.node[0]
     if not is_float(outputs[0]):
         return r"arithmetic on u?int\d+ tensors is not supported"
-    empty = {i for i, value in enumerate(inputs) if value.size == 0}
-    if empty - {place}:
-        return "a tensor has no entries"
+    if any(value.size == 0 for value in inputs):
+        return "has no entries"
     if node.op_type == "Gemm" and inputs[0].ndim != 2:  # allowed from opset 29
         return "not both matrices"
-    if empty:  # a first dimension of 0 is read as symbolic, so as 1
-        return "only the first|cannot reshape"
     if node.op_type == "Dropout" and len(inputs) == 3 and inputs[2]:
         return "training mode"
     if place == 1:

@@ -182,7 +182,8 @@ def conv(graph, operator):
     rank, group, channels, filters = graph.pick(2, 1, 2, 3), *(graph.draw(SIZES) for _ in range(3))
     per_axis = st.lists(SIZES, min_size=rank, max_size=rank)
     kernel, mode = graph.draw(per_axis), graph.pick(None, "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
-    attributes = graph.some(strides=per_axis, dilations=per_axis, kernel_shape=st.just(kernel))
+    strides = st.tuples(*(st.integers(1, k + 2) for k in kernel))  # SAME_* refuses longer ones
+    attributes = graph.some(strides=strides, dilations=per_axis, kernel_shape=st.just(kernel))
     attributes |= {"auto_pad": mode} if mode else {}
     attributes |= {"group": group} if group > 1 else graph.some(group=st.just(1))
     if mode in (None, "NOTSET"):

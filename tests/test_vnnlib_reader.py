@@ -143,11 +143,10 @@ def test_other_spellings_are_refused(network, tmp_path, text):
 SAVED = {
     "byte-order mark": lambda data: codecs.BOM_UTF8 + data,
     "CRLF": lambda data: data.replace(b"\n", b" ; note\r\n"),
-    "CR": lambda data: data.replace(b"\n", b" ; note\r"),
+    "CR": lambda data: data.replace(b"\n", b"\r"),
     "one line": lambda data: data.replace(b"\n", b""),
     "no space before a bracket": lambda data: data.replace(b" (", b"("),
     "code in a comment": lambda data: b"; (assert (<= X_0 0)) ((\n" + data + b";(assert (<= X_1 0))",
-    "Unicode line breaks in a comment": lambda data: data + ";\x0c\x85\u2028(assert (<= X_0 0))".encode(),
     "Latin-1 comment": lambda data: "; caf\xe9\n".encode("latin-1") + data,
 }
 
@@ -161,3 +160,11 @@ def test_ways_of_saving_a_query(network, tmp_path, way, pack):
     query = read_query(path, network)
     assert (query.atoms, query.root.atoms) == (plain.atoms, plain.root.atoms)
     assert query.digest == hashlib.sha256(data).hexdigest()
+
+
+@pytest.mark.parametrize("mark", "\r\x0b\x0c\x85\u2028\u202e")
+def test_a_comment_whose_end_is_unclear_is_refused(network, tmp_path, mark):
+    path = save_query(tmp_path / "q", [(0, 1)] * 2, 2)
+    path.write_bytes(path.read_bytes() + f"; note{mark}(assert (<= Y_0 0))\n".encode())
+    with pytest.raises(InputError, match=r"line 9: .*comment"):
+        read_query(path, network)
