@@ -100,7 +100,7 @@ class Builder:
         return Affine(shape, offset.reshape(-1), tuple(terms))
 
     def broadcast(self, x: Affine, shape: tuple[int, ...]) -> Affine:
-        return self.reindex(x, np.broadcast_to(x.index, within_limit(shape)))
+        return x if x.shape == shape else self.reindex(x, np.broadcast_to(x.index, within_limit(shape)))
 
     def add(self, x: Affine, y: Affine) -> Affine:
         shape = np.broadcast_shapes(x.shape, y.shape)

@@ -11,6 +11,8 @@ from typing import IO
 from .errors import InputError
 
 MAP_FROM = 2**24
+LFS_POINTER = b"version https://git-lfs"
+NOT_PULLED = "a Git LFS pointer, not the file itself; run `git lfs pull`"
 
 
 class Unreadable(InputError):
@@ -35,8 +37,10 @@ def content(path: Path, limit: int) -> bytes | mmap.mmap:
         raise Unreadable(f"{path}: damaged gzip file: {error}") from error
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
-    if data[:64].startswith(b"version https://git-lfs"):
-        raise InputError(f"{path}: this is a Git LFS pointer, not the file itself; run `git lfs pull`")
+    if not len(data):
+        raise Unreadable(f"{path}: the file is empty")
+    if data[: len(LFS_POINTER)] == LFS_POINTER:
+        raise InputError(f"{path}: this is {NOT_PULLED}")
     return data
 
 

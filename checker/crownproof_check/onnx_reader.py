@@ -1,5 +1,6 @@
 """Reads an ONNX file as the function that it denotes over the reals."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from math import prod
@@ -149,7 +150,7 @@ class _Reader:
         name = entries.get("location", "")
         if name not in self.weight_files:
             file = self.path.parent / name
-            if not file.resolve().is_relative_to(self.path.parent.resolve()):
+            if not Path(os.path.realpath(file)).is_relative_to(self.path.parent.resolve()):
                 raise ValueError(f"the weight file {name!r} lies outside the model's folder")
             try:
                 if file.stat().st_size > limits.MODEL_BYTES or not file.is_file():
@@ -157,16 +158,18 @@ class _Reader:
                 self.weight_files[name] = file.read_bytes()
             except OSError as error:
                 raise ValueError(f"the weight file {name!r}: {error.strerror}") from error
+            if self.weight_files[name].startswith(files.LFS_POINTER):
+                raise ValueError(f"the weight file {name!r} is {files.NOT_PULLED}")
             self.external[name] = files.digest(self.weight_files[name])
         data, start = self.weight_files[name], int(entries.get("offset", 0))
         end = start + int(entries["length"]) if "length" in entries else len(data)
         if not 0 <= start <= end <= len(data):
-            raise ValueError(f"the weight file {name!r} is cut short, or is a Git LFS pointer")
+            raise ValueError(f"the weight file {name!r} is cut short")
         return data[start:end]
 
 
 def _describe(number: int, node: onnx.NodeProto) -> str:
-    return f"node {node.name or number!r} ({node.op_type})"
+    return f"node {node.name or number!r} ({f'{node.domain}.{node.op_type}'.removeprefix('.')})"
 
 
 def _input_shape(declared: onnx.TypeProto.Tensor) -> list[int]:

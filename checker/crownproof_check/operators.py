@@ -163,7 +163,7 @@ def _padding(
     if mode in (b"NOTSET", b"VALID"):
         return [(0, 0)] * rank
     if mode not in (b"SAME_UPPER", b"SAME_LOWER"):
-        raise ValueError(f"unknown auto_pad {mode!r}")
+        raise ValueError(f"unknown auto_pad {mode.decode(errors='replace')!r}")
     totals = [(n - 1) // s * s + span - n for n, span, s in zip(sizes, spans, strides, strict=True)]
     if min(totals) < -2:
         raise ValueError("runtimes disagree on auto_pad when a stride is this much longer than the kernel")

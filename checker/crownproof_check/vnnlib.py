@@ -179,15 +179,21 @@ def _decimal(text: str) -> fmpq:
     return -value if sign == "-" else value
 
 
+def _bounded(value: fmpq) -> fmpq:
+    if value.height_bits() > limits.CONSTANT_BITS:
+        raise ValueError(f"a constant grows beyond {limits.CONSTANT_BITS:,} bits")
+    return value
+
+
 def _scaled(term: Linear, factor: fmpq) -> Linear:
-    return {key: value * factor for key, value in term.items()}
+    return {key: _bounded(value * factor) for key, value in term.items()}
 
 
 def _sum(terms: list[Linear]) -> Linear:
     total: Linear = {}
     for term in terms:
         for key, value in term.items():
-            total[key] = total[key] + value if key in total else value
+            total[key] = _bounded(total[key] + value) if key in total else value
     return total
 
 

@@ -11,6 +11,19 @@ from .floats import floor_to_grid
 from .lemmas import tighten, unstable_neurons
 from .slack import Slack
 
+MAX_SPLIT_INPUTS = 16
+PATIENCE = 4  # halvings of each input
+
+
+def worth_halving(region: Region, depth: Tensor | int) -> Tensor:
+    """For each row, whether to split an input rather than a neuron.
+
+    Inputs must be few, and fewer than the unstable neurons. Deep in the tree ever more neurons are needed:
+    no halving gets rid of a kink along which the margin is zero.
+    """
+    free = (region.high > region.low).sum(1)
+    return (free <= MAX_SPLIT_INPUTS) & (region.unstable.sum(1) > free.maximum(depth - PATIENCE * free))
+
 
 def tighten_all(
     region: Region, slack: Slack, grids: list[int], wanted: Tensor, steps: list[list[Step]], clock: Clock

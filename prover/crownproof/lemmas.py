@@ -85,7 +85,7 @@ def tighten(
     upper = 0 - upper
 
     old_lower, old_upper = region.lower.gather(1, places), region.upper.gather(1, places)
-    usable = unstable & (lower <= upper)
+    usable = unstable & (lower <= upper) & (upper - lower).isfinite()
     active, dead = usable & (lower >= 0), usable & (upper <= 0) & (lower < 0)
     gain, open_ = WORTHWHILE * (old_upper - old_lower), usable & ~active & ~dead
     state_lower = active | (open_ & (lower > old_lower + gain))

@@ -1,10 +1,14 @@
 """Decides a domain on which gradient steps have stalled. This is what makes the search complete."""
 
+from collections.abc import Sequence
+from math import isfinite
+
 import numpy as np
 from flint import fmpq
 from torch import Tensor
 
 from crownproof_check.certificate import Leaf, Ray
+from crownproof_check.context import Box
 from crownproof_check.exact import Array, Exact
 from crownproof_check.query import Constraint
 
@@ -17,15 +21,21 @@ from .relaxation import Relaxation, exact_forms
 from .simplex import solve_exactly, solve_floats
 from .steps import exact_sparse
 
-CLEAR_MARGIN = 1e-6
+CLEAR_MARGIN, CLEAR_GAP = 1e-6, 1e-3
 
 
 def _array(values: Tensor) -> Array:
     return values.double().cpu().numpy()
 
 
-def _rationals(values: Tensor) -> Array:
-    return np.array([to_rational(value) for value in values.tolist()], dtype=object)
+def _tightest(lower: Tensor, upper: Tensor, known: Sequence[tuple[fmpq, fmpq]]) -> tuple[Array, Array]:
+    """The float intervals, exactly, cut down to the known ones. A float end may have overflowed."""
+    ends = [
+        (max(low, to_rational(a)) if isfinite(a) else low, min(high, to_rational(b)) if isfinite(b) else high)
+        for a, b, (low, high) in zip(lower.tolist(), upper.tolist(), known, strict=True)
+    ]
+    both = np.array(ends, dtype=object).reshape(-1, 2)
+    return both[:, 0], both[:, 1]
 
 
 def solve_in_floats(problem: Problem, region: Region, order: Tensor, goal: int) -> Duals | int | None:
@@ -66,12 +76,18 @@ def solve_in_floats(problem: Problem, region: Region, order: Tensor, goal: int) 
         return Duals(weights, theta, order.sign().to(theta.dtype)[None])
     point = region.low.new_tensor(solution.point[None, :inputs])
     problem.offer_best(point, problem.violation(region.net.forward(point)[-1], atoms.new_tensor([goal])))
-    if len(unstable) and solution.point[-1] > CLEAR_MARGIN:
-        return int(unstable[int(relaxation.gaps(solution).argmax())])
+    if len(unstable):
+        # A margin near zero may refute strict atoms, or hide a negative one if the relaxation is tight.
+        gaps, query = relaxation.gaps(solution), problem.job.rules.query
+        strict = any(query.atoms[number].strict for number in problem.goals[goal].atoms())
+        if solution.point[-1] > CLEAR_MARGIN or (gaps.max() > CLEAR_GAP and not strict):
+            return int(unstable[int(gaps.argmax())])
     return None
 
 
-def solve_in_rationals(problem: Problem, region: Region, order: Tensor, goal: int) -> Leaf | int:
+def solve_in_rationals(
+    problem: Problem, boxes: Sequence[Box], region: Region, order: Tensor, goal: int
+) -> Leaf | int:
     """A leaf, or the place of a neuron to split. Raises `Found` if the domain is linear and has a witness."""
     net, clock, query = problem.net, problem.job.clock, problem.job.rules.query
     numbers = [
@@ -88,12 +104,15 @@ def solve_in_rationals(problem: Problem, region: Region, order: Tensor, goal: in
     neurons = [Constraint({net.locate(place): fmpq(1)}, fmpq(0), False) for place in places.tolist()]
     by_layer = {k: passes[span] for k, span in net.spans.items()}
     rows = exact_forms(problem.job.rules.network, neurons + atoms, by_layer, variables)
-    low = np.maximum(_rationals(region.low[0]), np.array(problem.box.lower.rationals(), dtype=object))
-    high = np.minimum(_rationals(region.high[0]), np.array(problem.box.upper.rationals(), dtype=object))
-    relaxation = Relaxation(
-        rows[: len(neurons)], rows[len(neurons) :], order[places].sign().cpu().numpy().astype(np.int64),
-        low, high, _rationals(region.lower[0, unstable]), _rationals(region.upper[0, unstable]),
-    )  # fmt: skip
+    known = {
+        k: list(zip(box.lower.rationals(), box.upper.rationals(), strict=True)) for k, box in enumerate(boxes)
+    }
+    low, high = _tightest(region.low[0], region.high[0], known[0])
+    lower, upper = _tightest(
+        region.lower[0, unstable], region.upper[0, unstable], [known[k][i] for k, i in variables]
+    )
+    sign = order[places].sign().cpu().numpy().astype(np.int64)
+    relaxation = Relaxation(rows[: len(neurons)], rows[len(neurons) :], sign, low, high, lower, upper)
 
     solution = solve_exactly(relaxation.program(), clock)
     refuted, strict = solution.point[-1] < 0, np.array([atom.strict for atom in atoms], dtype=bool)

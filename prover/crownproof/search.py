@@ -13,7 +13,7 @@ from . import lp
 from .attack import Attack
 from .bounds import corner
 from .frontier import Domains, Frontier
-from .input_splits import choose_input, tighten_all
+from .input_splits import choose_input, tighten_all, worth_halving
 from .neuron_splits import choose_neuron, split_neurons
 from .space import Space
 from .steps import number
@@ -55,15 +55,14 @@ class Search:
         space = self.space
         if space.by_input and self.job.effort.lemmas:
             region, steps = space.region(batch), [self.lemmas[node] for node in batch.node.tolist()]
-            wanted = batch.strikes < STRIKES
+            wanted = ~batch.order.any(1)
             region, batch.blame = tighten_all(
                 region, space.slack(region), space.root.grids, wanted, steps, self.job.clock
             )
             batch.lower, batch.upper = region.lower, region.upper
         loss = space.optimise(batch, STEPS)
 
-        # Floats cannot help where the bound is lost in rounding or is not a number, or nothing is unstable.
-        blind = ~(batch.bound < -2 * loss) | ~space.region(batch).unstable.any(1)
+        blind = ~(batch.bound < -2 * loss)  # the bound is lost in rounding, or is not a number
         batch.strikes = torch.where(blind | (batch.strikes >= STRIKES), batch.strikes + 1, 0)
         if len(hopeful := (batch.bound > 0).nonzero()[:, 0]):
             rows = hopeful.tolist()
@@ -78,17 +77,15 @@ class Search:
         if self.attack is not None:
             self._try_corners(self.attack, batch, corner(region, result))
         nu, place = result.hidden_nu(space.net), torch.full_like(batch.node, -1)
-        stalled = (batch.strikes >= STRIKES) | (not self.job.effort.lemmas)
-
+        stalled = (batch.strikes >= STRIKES) | ~region.unstable.any(1) | (not self.job.effort.lemmas)
+        by_neuron = ~stalled
         if space.by_input:
             index, value = choose_input(region, result, batch.blame, space.root.grids[0])
-            stalled |= value.isnan()
-            batch.strikes = torch.where(stalled, STRIKES, batch.strikes)
-            self._split_inputs(batch[~stalled], index[~stalled], value[~stalled])
-        else:
-            stalled |= ~region.unstable.any(1)
-            if not stalled.all():
-                place = choose_neuron(region, duals, nu, space.bias)
+            halve = ~stalled & ~value.isnan() & ~batch.order.any(1) & worth_halving(region, batch.depth)
+            self._split_inputs(batch[halve], index[halve], value[halve])
+            by_neuron &= ~halve
+        if len(rows := by_neuron.nonzero()[:, 0]):
+            place[rows] = choose_neuron(region[rows], duals[rows], nu[rows], space.bias)
 
         leaves = {}
         for row in stalled.nonzero()[:, 0].tolist():
@@ -111,7 +108,7 @@ class Search:
             if outcome is not None and (leaves := space.leaves(domain, outcome)):
                 return leaves[0]
         region, order = space.in_full(domain)
-        decided = lp.solve_in_rationals(self.problem, region, order[0], goal)
+        decided = lp.solve_in_rationals(self.problem, space.root.context.boxes, region, order[0], goal)
         return decided if isinstance(decided, Leaf) else int((space.places == decided).nonzero())
 
     def _try_corners(self, attack: Attack, batch: Domains, corners: Tensor) -> None:

@@ -53,7 +53,7 @@ def _solve_box(job: Job, layers: Sequence[Layer], case: Case, node: int, share: 
     if not problem.members.any(1).all():  # a goal that asks only for a point of the box
         problem.witnesses.offer(problem.witnesses.centre)
     attack = Attack(problem) if job.attack and branch and len(problem.atoms) else None
-    if attack:
+    if attack and not job.progress.closed:  # after one box has closed, the next is likely to
         attack.run(torch.arange(len(problem.goals), device=job.device), SHORT_ATTACK)
 
     space = Space(problem, bound_layers(job, problem.net, first, context, optimise=False))

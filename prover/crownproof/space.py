@@ -11,12 +11,12 @@ from . import slack
 from .ascent import Duals, ascend
 from .bounds import Region
 from .frontier import Domains
+from .input_splits import worth_halving
 from .problem import Problem
 from .reduce import reduce, spread, spread_duals
 from .root import Root
 from .steps import ALPHA_SCALE, alphas, quantise, sparse_rows
 
-MAX_SPLIT_INPUTS = 16  # with more free inputs than this, halving them one by one is hopeless
 ROOT_STEPS = 40
 MULTIPLIER_BITS = 18
 
@@ -28,12 +28,11 @@ class Space:
 
     def __init__(self, problem: Problem, root: Root, reduced: bool = False) -> None:
         self.problem, self.job, self.root, full = problem, problem.job, root, problem.net
-        free, unstable = int((root.region.high > root.region.low).sum()), root.region.unstable[0]
-        self.by_input = not reduced and free <= MAX_SPLIT_INPUTS and free < int(unstable.sum())
+        self.by_input = not reduced and bool(worth_halving(root.region, 0))
         self.start, self.places = root.region, torch.arange(full.hidden, device=self.job.device)
         if reduced:
             atoms = torch.arange(len(problem.atoms), device=self.job.device)
-            self.start, self.places = reduce(root.region, unstable, atoms, self.job.clock)
+            self.start, self.places = reduce(root.region, root.region.unstable[0], atoms, self.job.clock)
         self.net = self.start.net
         self.bias = torch.cat([full.like[:0], *(layer.bias for layer in full.layers[1:-1])])[self.places]
         self._root_slack = slack.estimate(
