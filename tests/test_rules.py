@@ -115,7 +115,7 @@ def test_each_step_is_confirmed_by_exactly_one_job(jobs, monkeypatch):
         assert refusal(rules_for(**ABS), steps, job, jobs) is None
     leaves = [number for number, step in enumerate(steps) if step == LEAF]
     assert sorted(number for share in shares for number in share) == leaves
-    assert min(map(len, shares)) > 0 or jobs == 2
+    assert all(shares)
 
 
 @pytest.mark.parametrize("jobs", [2, 3])
@@ -155,7 +155,7 @@ def batch_widths(monkeypatch):
 
 @pytest.mark.parametrize("wrong", [None, 0, 31, 32, 33, 64, 69])
 def test_a_lemma_wider_than_a_batch(tmp_path, monkeypatch, batch_widths, wrong):
-    """z_i = x + i for x in [-1, 2]. Each bound is given away by the weight of its own multipliers."""
+    """z_i = x + i for x in [-1, 2]. Bound i has weight i on x <= 2, which costs it 3 i."""
     monkeypatch.setattr(duties, "BATCH_ENTRIES", 1)
     network = save_mlp(tmp_path / "wide.onnx", ([[1]] * 70, range(70)), ([[0] * 70], [0]))
     lower = {
@@ -196,7 +196,7 @@ def test_no_duty_is_lost_when_too_many_batches_are_open(monkeypatch, batch_width
         assert (error.rule, error.step) == ("lemma.bound", 3 + wrong)
 
 
-# Rounded weights
+# Terms
 
 
 @pytest.mark.parametrize(
@@ -204,6 +204,7 @@ def test_no_duty_is_lost_when_too_many_batches_are_open(monkeypatch, batch_width
     [
         ([[0, 1], [1, 0]], 1),
         ([[0, 0], [1, 1]], 1),
+        ([[1, 0]], 1),
         ([[0, 1], [0, 2], [0, 1]], 3),
         ([[PADDING, 0], [PADDING, 1]], 1),
         ([[PADDING], [PADDING]], 1),
@@ -212,3 +213,14 @@ def test_no_duty_is_lost_when_too_many_batches_are_open(monkeypatch, batch_width
 def test_rereads_counts_within_a_position_and_without_padding(reads, most):
     reads = np.array(reads)
     assert Term(0, Exact.zeros(1, len(reads)), reads, np.arange(reads.shape[1])[None]).rereads == most
+
+
+def test_a_term_that_reads_only_padding_is_rounded_as_if_it_read_once():
+    weights, writes = Exact.of([5]).reshape(1, 1), np.array([[0]])
+    errors = [Term(0, weights, np.array([[read]]), writes).rounded[1] for read in (0, PADDING)]
+    assert errors == [fmpq(1, 2**31)] * 2
+
+
+def test_a_term_whose_writes_are_partly_in_order():
+    term = Term(0, Exact.of([1, 2, 3]).reshape(3, 1), np.array([[0]]), np.array([[0], [2], [1]]))
+    assert term.forward(Exact.of([1]).reshape(1, 1), 3).rationals() == [1, 3, 2]

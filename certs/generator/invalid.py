@@ -92,6 +92,8 @@ def trees():
                 *boxes(), lemma(0, lower=sparse({0: 2}, by=[by(mu={2: 3})])), empty(0, 0))
     yield proof("empty.crossed-strict-split", "x > 2 leaves the closed interval [2, 2].",
                 "abs-above-2", *boxes(), split(0, 0, 2), leaf(mu={2: 1}), empty(0, 0))
+    yield proof("empty.crossed-split-scale", "The split is at 3/2, which leaves [3/2, 2].", REACHED,
+                *boxes(), split(0, 0, 3, 1), interval(1), leaf(mu={2: 1}), empty(0, 0))
     yield proof("empty.crossed-in-the-sibling", "Only the first child's interval is empty.",
                 REACHED, interval(0), split(0, 0, -2), empty(0, 0), empty(0, 0))
     yield proof("empty.crossed-another-variable", "It is variable 0 whose interval is empty.",
@@ -104,19 +106,21 @@ def variables():
         ("variable.bounded", "Layer 1 has no box.", 1, 1, 0),
         ("variable.exists", "Layer 1 has variables 0 and 1.", 2, 1, 2),
     ]:
-        rest = [interval(1), interval(2), leaf(mu={2: 1})]
+        rest, hints = ABOVE_2[1:], {layer: {0: 0, index: 0}}
         for name, steps in {
-            "lower": [lemma(layer, lower=sparse({index: -9})), *rest],
-            "upper": [lemma(layer, upper=sparse({index: 9})), *rest],
+            "lower": [lemma(layer, lower=sparse({0: -9, index: -9})), *rest],
+            "upper": [lemma(layer, upper=sparse({0: 9, index: 9})), *rest],
             "split": [split(layer, index), *rest, *rest],
-            "alpha": [lemma(0, lower=sparse({0: -9}, by=[by(alpha={layer: {index: 0}})])), *rest],
-            "lambda": [lemma(0, lower=sparse({0: -9}, by=[by(lam={layer: {index: 0}})])), *rest],
+            "alpha": [lemma(0, lower=sparse({0: -9}, by=[by(alpha=hints)])), *rest],
+            "lambda": [lemma(0, lower=sparse({0: -9}, by=[by(lam=hints)])), *rest],
         }.items():
             yield proof(f"{condition}-{name}", why, "abs-above-2", *boxes(known), *steps)
         yield proof(f"{condition}-empty", why, REACHED, *boxes(known), empty(layer, index))
     yield proof("variable.exists-largest-index", "The index is well formed.",
                 REACHED, *boxes(), empty(1, 2**53 - 1))
     yield proof("variable.bounded-atom", "The atom mentions y.", REACHED, *boxes(2), leaf(mu={2: 1}))
+    yield proof("variable.bounded-mixed-atom", "The atom mentions y as well as x.",
+                "abs-below-x", *boxes(2), leaf(mu={2: 1}))
     yield proof("variable.bounded-zero-weight", "An atom counts even with weight 0.", "abs-above-2",
                 interval(0), lemma(0, lower=sparse({0: -9}, by=[by(mu={2: 0})])), *ABOVE_2[1:])
     yield proof("variable.bounded-no-box-at-all", "A leaf needs the box of layer 0.", REACHED, leaf())
@@ -195,6 +199,9 @@ def leaves():
                 REACHED, interval(0), split(0, 0, -2), *[leaf(beta={0: 1})] * 2)
     yield proof("leaf.bound-negative-and-strict", "x < 1 is strict, but the walk gives -2.",
                 "abs-at-most-0", interval(0), leaf(mu={3: 1}))
+    for side, problem in (("lower", "abs-at-most-0"), ("upper", REACHED)):
+        yield proof(f"leaf.bound-interval-twice-{side}", "A second interval step leaves y in [0, 3].",
+                    problem, *boxes(), interval(2), by_box(2))
     yield proof("leaf.bound-no-multipliers", "0 <= 0 is no contradiction.", REACHED, *boxes(), leaf())
     yield proof("leaf.bound-example-without-beta", "Section 8's first walk gives -3 without beta.",
                 "example-below-minus-7", *EXAMPLE[:-2], *[leaf(mu={4: 1})] * 2)

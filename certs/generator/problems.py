@@ -13,6 +13,8 @@ from naive_checker import Problem, open_contexts
 
 FOLDER = Path(__file__).resolve().parent.parent / "problems"
 ABS = (([[1], [-1]], [0, 0]), ([[1, 1]], [0]))
+# The largest bias is negative, and one weight is so large that its matrix is rounded to integers.
+EXTREME = (([[0.3], [-0.7], [1.1]], [0.001, 0.3, -5]), ([[2**35, 0.3, -0.6], [0.4, -1.3, 1.7]], [0.1, -0.2]))
 SPAN, SQUARE = [(-1, 2)], [(0, 2)] * 2
 PIECES = "(or (and (>= X_0 -1) (<= X_0 -0.5)) (and (>= X_0 1) (<= X_0 2)))"
 
@@ -43,6 +45,8 @@ QUERIES = {
     "example-beyond-the-corner": (SQUARE, "(>= (+ X_0 X_1) 5)", "(<= Y_0 0)"),
     "external-above-2": (SPAN, "(> Y_0 2)"),
     "packed-above-2": (SPAN, "(> Y_0 2)"),
+    "extreme-ordered": (SPAN, "(< Y_1 Y_0)"),
+    "extreme-large": ([(-0.3, 0.7)], "(>= Y_0 1e13)"),
     "convolution-large": ([(-0.3, 0.7), (-1, -0.5), (0.1, 0.2)] * 6, "(>= Y_0 50)"),
     "residual-large": ([(-1.1, 0.7), (-0.3, 0.9)], "(>= Y_0 50)"),
 }
@@ -100,6 +104,7 @@ def save_residual(path):
 
 def write():
     save_mlp(FOLDER / "example.onnx", ([[1, 1], [-1, 2]], [1, 1]), ([[-2, 2]], [0]))
+    save_mlp(FOLDER / "extreme.onnx", *EXTREME)
     save_convolution(FOLDER / "convolution.onnx")
     save_residual(FOLDER / "residual.onnx")
     plain = save_mlp(FOLDER / "abs.onnx", *ABS)
@@ -107,6 +112,6 @@ def write():
     external = {"save_as_external_data": True, "location": "external.weights", "size_threshold": 0}
     onnx.save(onnx.load(plain), FOLDER / "external.onnx", **external)
     for problem, (box, *assertions) in QUERIES.items():
-        path = save_query(paths(problem)[1], box, 1, *assertions)
+        path = save_query(paths(problem)[1], box, 2 if problem.startswith("extreme") else 1, *assertions)
         if path.suffix == ".gz":
             path.write_bytes(gzip.compress(path.read_bytes(), mtime=0))

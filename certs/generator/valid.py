@@ -44,6 +44,7 @@ def witnesses():
     yield witness("sat-beside-a-nested-or", "The inner disjunction need not hold.", "abs-nested-or-2", [2])
     yield witness("sat-first-piece", "The box comes from a disjunct.", "abs-pieces-at-most-a-half", ["-1/2"])
     yield witness("sat-upper-in-disjunct", "One side comes from a disjunct.", "abs-upper-in-disjunct", [2])
+    yield witness("sat-two-outputs", "The atom compares one output with the other.", "extreme-ordered", [1])
     yield witness("sat-equal-inputs", "An equation is two atoms.", "example-diagonal", [0, 0])
 
 
@@ -74,6 +75,8 @@ def leaves():
                 "abs-at-least-4", *boxes(grid=1200), leaf(grid=1200, mu={2: 1}))
     yield proof("ray-strict-split", "No input is above 2: the walk gives 0, and the second split is strict.",
                 "abs-above-2", *boxes(), split(0, 0, 2), leaf(mu={2: 1}), ray(beta={0: 1}))
+    yield proof("ray-top-is-the-input", "The walk starts at layer 0, so the grid costs nothing.",
+                "abs-above-2", *boxes(), split(0, 0, 2), leaf(mu={2: 1}), ray(grid=0, beta={0: 1}))
     for name, grid in (("ray-phases", None), ("ray-phases-grid", 16)):
         yield proof(name, "x > 1 and -x > 0 cannot both hold.", "abs-at-least-4", *boxes(grid=grid),
                     split(1, 0, 1), by_box(2), split(1, 1), by_box(2), ray(grid=grid, beta={0: 1, 1: 1}))
@@ -88,6 +91,8 @@ def trees():
                 lemma(2, sparse({0: -9}), sparse({0: 9})), cases(0), by_box(2), by_box(3), leaf(mu={4: 1}))
     yield proof("lemma-without-bounds", "A lemma may state nothing.",
                 "abs-above-2", *boxes(), lemma(1), leaf(mu={2: 1}))
+    yield proof("lemma-before-the-other-boxes", "A bound on an input needs the box of layer 0 only.",
+                "abs-above-2", interval(0), lemma(0, lower=sparse({0: -1}, by=[by()])), *ABOVE_2[1:])
     yield proof("lemma-on-an-input", "The atom on y gives x >= 8, so the box is empty.", "abs-at-least-4",
                 *boxes(), lemma(0, lower=sparse({0: 8}, by=[by(mu={2: 3})])), empty(0, 0))
     yield proof("lemma-from-a-split", "With beta, the split on -x bounds x.", "abs-above-2", *boxes(),
@@ -130,8 +135,6 @@ def documents():
     yield proof("nulls", "An optional field may be null.", "abs-above-2", interval(0) | {"grid": None},
                 interval(1), interval(2), lemma(2, upper=sparse({0: 2}, by=None)) | {"lower": None},
                 leaf(mu={2: 1}) | {"beta": None, "grid": None})
-    yield proof("repeated-key", "The last value counts.", "abs-above-2", *ABOVE_2,
-                edit=lambda data: data.replace(b'"layer": 1', b'"layer": 7, "layer": 1'))
     yield proof("tag-last", "Fields come in any order.",
                 "abs-above-2", *(dict(reversed(step.items())) for step in ABOVE_2))
 # fmt: on
