@@ -132,13 +132,15 @@ class Graph:
         nodes = [swap.get(node.output[0], node) for node in self.nodes]
         return save_model(path, nodes, self.inputs, constants, outputs, dtype, self.opset)
 
-    def confirm(self, folder, *outputs):
+    def reference(self, folder, *outputs):
         """onnxruntime lacks some float64 kernels, so it always runs the float32 model."""
+        return run_onnxruntime(self.save(folder / "reference.onnx", outputs, stand_ins=True), self.feeds)
+
+    def confirm(self, folder, *outputs):
         if not self.feeds:
             outputs = (*outputs, self.node("Relu", self.input((2,))))
-        reference = self.save(folder / "reference.onnx", outputs, stand_ins=True)
         model = self.save(folder / "model.onnx", outputs, self.pick(np.float32, np.float64))
-        assert evaluate(model, self.feeds) == rationals(run_onnxruntime(reference, self.feeds))
+        assert evaluate(model, self.feeds) == rationals(self.reference(folder, *outputs))
 
 
 def add_or_sub(graph, operator):
@@ -207,9 +209,9 @@ def conv(graph, operator):
 
 
 def flatten(graph, operator):
-    shape = graph.draw(SHAPES.filter(len))
-    axes = st.integers(-len(shape) if graph.opset >= 11 else 0, len(shape))
-    return graph.node(operator, graph.operand(shape), **graph.some(axis=axes))
+    shape = graph.draw(array_shapes(max_dims=4, min_side=2, max_side=3))
+    axis = graph.pick(*range(-len(shape) if graph.opset >= 11 else 0, len(shape) + 1), None)
+    return graph.node(operator, graph.operand(shape), axis=axis)
 
 
 def reshape(graph, operator):
@@ -272,10 +274,12 @@ CASES = {
 
 
 def confirm_operator(folder, data, operator):
-    """The outputs are flattened, so a transpose of the result is added to show its shape."""
+    """Outputs are flattened, so a second one is added that comes out right only if the shape is."""
     graph = Graph(data.draw)
     y = CASES[operator](graph, operator)
-    graph.confirm(folder, y, graph.node("Transpose", y))
+    (result,) = graph.reference(folder, y)
+    same_rank = graph.node("Transpose", y, perm=range(result.ndim)) if result.ndim else y
+    graph.confirm(folder, y, graph.node("Add", same_rank, graph.initialiser(np.zeros_like(result))))
 
 
 @pytest.mark.parametrize("operator", sorted(OPERATORS.keys() - {"Conv"}))
