@@ -9,13 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 import z3
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from onnx import helper
 
 from builders import save_model, save_query
+from conftest import examples
 
-seeds = st.randoms(use_true_random=True)
 FEW_INPUTS, MANY_INPUTS = range(1, 5), range(17, 25)
+
+
+def seeded(count):
+    """Runs a test on `count` generators `rng`. A smaller seed is no simpler a case, so none is shrunk."""
+    unshrunk = settings(examples(count), phases=[Phase.generate], report_multiple_bugs=False)
+    return lambda test: unshrunk(given(rng=st.randoms(use_true_random=True))(test))
 
 
 def real(value):
@@ -311,7 +318,7 @@ def random_margin(rng, optimum):
     return (abs(optimum) or 1) * Fraction(1, 10 ** rng.choice([0, 1, 2, 3, 5, 7, 10, 20]))
 
 
-def _atom(rng, model, known, meets, letters=None):
+def edge_atom(rng, model, known, meets, letters=None):
     """An atom at or near the edge of what the known atoms allow. It `meets` them, or just misses."""
     terms = random_terms(rng, model, letters)
     optimum = least(model, terms, known) or Fraction(0)
@@ -323,7 +330,7 @@ def _atom(rng, model, known, meets, letters=None):
     return atom.mirrored() if rng.random() < 0.5 else atom
 
 
-def _cut(rng, model, known, letters=None):
+def middle_atom(rng, model, known, letters=None):
     """An atom through the middle of what the known atoms allow."""
     terms = random_terms(rng, model, letters)
     low, high = (least(model, {n: sign * c for n, c in terms.items()}, known) or 0 for sign in (1, -1))
@@ -333,14 +340,14 @@ def _cut(rng, model, known, letters=None):
 def _formula(rng, model, known, meets, depth):
     shape = rng.choice(["atom", "and", "or"]) if depth else "atom"
     if shape == "atom":
-        return _atom(rng, model, known, meets)
+        return edge_atom(rng, model, known, meets)
     if shape == "or":
         flags = [meets] + [False] * rng.randint(0, 2)
         rng.shuffle(flags)
         return Group("or", [_formula(rng, model, known, flag, depth - 1) for flag in flags])
     if rng.random() < 0.2:
         return Group("and", [_formula(rng, model, known, flag, depth - 1) for flag in (True, meets)])
-    cut = _cut(rng, model, known, rng.choice([None, None, "XX", "XXX"]))
+    cut = middle_atom(rng, model, known, rng.choice([None, None, "XX", "XXX"]))
     return Group("and", [cut, _formula(rng, model, [*known, cut], meets, depth - 1)])
 
 
@@ -348,11 +355,11 @@ def _input_set(rng, model):
     """A box, sometimes cut by atoms on the inputs that leave a part of it, a face of it or nothing."""
     atoms, style = random_box(rng, model), rng.random()
     if style < 0.06:
-        atoms.append(_atom(rng, model, atoms, meets=False, letters="X"))
+        atoms.append(edge_atom(rng, model, atoms, meets=False, letters="X"))
     elif style < 0.25:
-        atoms.append(_cut(rng, model, atoms, "XXX"))
+        atoms.append(middle_atom(rng, model, atoms, "XXX"))
         if style < 0.2:
-            atoms.append(_atom(rng, model, atoms, meets=style < 0.12, letters="XXX"))
+            atoms.append(edge_atom(rng, model, atoms, meets=style < 0.12, letters="XXX"))
     return atoms
 
 

@@ -8,9 +8,8 @@ from hashlib import sha256
 
 import numpy as np
 import pytest
-from hypothesis import assume, event, given
+from hypothesis import assume, event
 
-from conftest import examples
 from crownproof_check.check import check
 from crownproof_check.errors import InvalidCertificate
 from random_problems import (
@@ -24,11 +23,11 @@ from random_problems import (
     random_margin,
     random_model,
     random_terms,
-    seeds,
+    seeded,
 )
 from test_oracle import verify
 
-MUTANTS = 30  # of each certificate
+MUTANTS, STEP_BUDGET = 30, 1500  # a long certificate gets fewer mutants
 KINDS = ["interval", "lemma", "split", "cases", "leaf", "ray", "empty"]
 EXPONENTS = [0, 1, 10, 30, 31, 32, 62, 63, 64, 200, 1200]
 
@@ -243,7 +242,7 @@ def all_mutants_are_refused(rng, certificate, problem, folder, mutations):
     """Address the certificate to the problem, and check it as it is and then mutated."""
     model, query = problem.save(folder)
     digests = {"network": sha256(model.read_bytes()), "query": sha256(query.read_bytes())}
-    for number in range(1 + MUTANTS):
+    for number in range(2 + min(MUTANTS, STEP_BUDGET // (1 + len(certificate["steps"])))):
         mutant = deepcopy(certificate) | {role: digest.hexdigest() for role, digest in digests.items()}
         for mutate in rng.choices(mutations, k=rng.choice([1, 1, 2, 3, 6]) if number else 0):
             mutate(rng, mutant)
@@ -255,24 +254,21 @@ def all_mutants_are_refused(rng, certificate, problem, folder, mutations):
 
 
 @each_change
-@examples(8)
-@given(rng=seeds)
+@seeded(8)
 def test_unsat_is_refused_for_a_satisfiable_twin(tmp_path, change, rng):
     original, twin = twins(rng, change)
     all_mutants_are_refused(rng, certificate_for(original, tmp_path), twin, tmp_path, STEP_MUTATIONS)
 
 
 @each_change
-@examples(3)
-@given(rng=seeds)
+@seeded(3)
 def test_sat_is_refused_for_an_unsatisfiable_twin(tmp_path, change, rng):
     original, twin = twins(rng, change)
     mutations = [change_number, change_number, change_exponent]
     all_mutants_are_refused(rng, certificate_for(twin, tmp_path), original, tmp_path, mutations)
 
 
-@examples(6)
-@given(rng=seeds)
+@seeded(6)
 def test_vacuity_is_refused_when_the_input_set_has_a_point(tmp_path, rng):
     original, _ = twins(rng, threshold_moved)
     assume(original.satisfiable(inputs_only=True))

@@ -4,16 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from flint import fmpq
-from hypothesis import given
 
-from conftest import examples
+from builders import save_mlp
 from crownproof_check.certificate import Multipliers, Sparse
 from crownproof_check.context import Box, Context
 from crownproof_check.duties import Duty, Weighted, evaluate
 from crownproof_check.exact import Exact, columns, rationals_only
 from crownproof_check.onnx_reader import read_network
 from crownproof_check.query import Constraint
-from random_problems import random_model, seeds
+from random_problems import random_model, seeded
 
 GRIDS = [None, 0, 1, 8, 20, 28, 29, 30, 31, 32, 33, 52, 61, 62, 63, 64, 90]
 BITS = [1, 2, 2, 8, 18, 29, 30, 31, 32, 33, 52, 62, 63, 64]
@@ -125,8 +124,7 @@ class Batch:
         return evaluate(self.network, [case.duty(self.grid, self.box_grids) for case in cases]).rationals()
 
 
-@examples(150)
-@given(rng=seeds)
+@seeded(150)
 def test_both_representations_give_the_same_bounds(tmp_path, rng):
     batch = Batch(rng, tmp_path)
     in_words = batch.bounds(batch.cases)
@@ -135,8 +133,7 @@ def test_both_representations_give_the_same_bounds(tmp_path, rng):
         assert batch.bounds(batch.cases) == in_words
 
 
-@examples(80)
-@given(rng=seeds)
+@seeded(80)
 def test_a_bound_does_not_depend_on_its_batch(tmp_path, rng):
     batch = Batch(rng, tmp_path)
     alone = [bound for column in batch.columns for bound in batch.bounds([column])]
@@ -145,17 +142,27 @@ def test_a_bound_does_not_depend_on_its_batch(tmp_path, rng):
     assert batch.bounds([batch.columns[i] for i in order]) == [alone[i] for i in order]
 
 
-@examples(250)
-@given(rng=seeds)
+@seeded(250)
 def test_no_point_of_the_boxes_is_below_the_bound(tmp_path, rng):
     batch = Batch(rng, tmp_path)
     for column, bound in zip(batch.columns, batch.bounds(batch.cases), strict=True):
         assert bound <= column.least_at_points()
 
 
-@examples(40)
-@given(rng=seeds)
+@seeded(40)
 def test_without_a_grid_the_bound_at_one_point_is_its_value(tmp_path, rng):
     batch = Batch(rng, tmp_path, samples=[1])
     batch.grid = None
     assert batch.bounds(batch.cases) == [column.least_at_points() for column in batch.columns]
+
+
+@seeded(20)
+def test_a_form_that_is_least_at_the_kink(tmp_path, rng):
+    """relu(x) - alpha x is least at 0, which random points seldom come near."""
+    network = read_network(save_mlp(tmp_path / "model.onnx", ([[1]], [0]), ([[1]], [0])))
+    low, high, eighths = -rng.randint(1, 9), rng.randint(1, 9), rng.randint(1, 7)
+    form = Constraint({(2, 0): fmpq(1), (0, 0): fmpq(-eighths, 8)}, fmpq(0), False)
+    weighted = Weighted(form, Multipliers(alpha={1: Sparse(at=[0], values=[eighths], scale=3)}))
+    case = Case([], [([low], [high])] * 3, 0, [0], 0, [weighted])
+    (bound,) = evaluate(network, [case.duty(rng.choice([None, 30, 64]), [0, 0, 0])]).rationals()
+    assert fmpq(-1, 2**20) < bound <= 0
