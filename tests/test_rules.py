@@ -14,7 +14,7 @@ from crownproof_check import duties, exact
 from crownproof_check.certificate import Step
 from crownproof_check.check import check, check_witness
 from crownproof_check.errors import InvalidCertificate
-from crownproof_check.exact import Exact
+from crownproof_check.exact import Exact, rationals_only
 from crownproof_check.network import PADDING, Term
 from crownproof_check.onnx_reader import read_network
 from crownproof_check.rules import Rules
@@ -55,6 +55,7 @@ def refusal(rules, steps, *share):
             1,
             "variable 0 of layer 0 is claimed >= 2, but is only shown >= 0",
         ),
+        ("lemma.bound-one-unit-too-tight", 3, "claimed <= ~1.9999999999990905, but is only shown <= 2"),
         ("leaf.bound-example-without-beta", 4, "the bound is -3;"),
         ("leaf.bound-lemma-out-of-scope", 7, "the bound is -1;"),
         ("tree.short-missing-branch", 5, "a branch is open"),
@@ -82,7 +83,7 @@ def test_the_receipt_counts_each_step_once():
 
 
 def test_there_must_be_a_job():
-    with pytest.raises(ValueError, match="at least 1"):
+    with pytest.raises(ValueError, match="jobs must be"):
         ask(check, ROW["example"], jobs=0)
 
 
@@ -224,3 +225,20 @@ def test_a_term_that_reads_only_padding_is_rounded_as_if_it_read_once():
 def test_a_term_whose_writes_are_partly_in_order():
     term = Term(0, Exact.of([1, 2, 3]).reshape(3, 1), np.array([[0]]), np.array([[0], [2], [1]]))
     assert term.forward(Exact.of([1]).reshape(1, 1), 3).rationals() == [1, 3, 2]
+
+
+# Arithmetic
+
+
+def test_the_product_of_a_single_long_row_does_not_overflow():
+    row, column = Exact.of([2**62] * 4).reshape(1, 4), Exact.of([1] * 4).reshape(4, 1)
+    assert (row @ column).rationals() == [2**64]
+
+
+def test_sixths_are_not_on_grid_three():
+    assert Exact.of([fmpq(1, 6)]).floor(3).rationals() == [fmpq(1, 8)]
+
+
+def test_rationals_only_is_on_unless_told_otherwise():
+    with rationals_only():
+        assert not Exact.of([1]).words

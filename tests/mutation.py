@@ -1,0 +1,198 @@
+"""Mutation testing of the checker's rules and arithmetic: python tests/mutation.py [WORD ...]
+
+Each mutant is one small change to a temporary copy of the checker. It is killed if a test then fails.
+Mutants listed in equivalent_mutants.toml are not run. The exit status is 1 if any other survives, or
+if that file lists one that no longer exists. With WORDs, only mutants whose name has one are run.
+"""
+
+import argparse
+import ast
+import contextlib
+import copy
+import importlib.util
+import os
+import py_compile
+import resource
+import shutil
+import signal
+import sys
+import tempfile
+import time
+import tomllib
+from collections import Counter
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+ARITHMETIC = ["exact.py", "network.py"]
+MODULES = [*ARITHMETIC, "inequality.py", "rules.py", "duties.py", "context.py", "tree.py", "check.py"]
+LIBRARIES = ["flint", "hypothesis.strategies", "jsonschema", "msgspec", "numpy", "onnx", "pytest"]
+SLOWER_TESTS = [
+    "test_corpus.py::test_the_checker",
+    "test_naive_agreement.py::test_the_tightest_lemma_is_the_same",
+]
+CPU_SECONDS, MEMORY_BYTES = 60, 2**32
+
+OPERATORS = {
+    ast.Add: [ast.Sub], ast.Sub: [ast.Add], ast.Mult: [ast.Add], ast.Div: [ast.Mult], ast.Pow: [ast.Mult],
+    ast.FloorDiv: [ast.Mult], ast.Mod: [ast.FloorDiv], ast.LShift: [ast.RShift], ast.RShift: [ast.LShift],
+    ast.BitAnd: [ast.BitOr], ast.BitOr: [ast.BitAnd], ast.BitXor: [ast.BitOr],
+    ast.And: [ast.Or], ast.Or: [ast.And],
+    ast.Lt: [ast.LtE, ast.GtE], ast.LtE: [ast.Lt, ast.Gt], ast.Gt: [ast.GtE, ast.LtE],
+    ast.GtE: [ast.Gt, ast.Lt], ast.Eq: [ast.NotEq], ast.NotEq: [ast.Eq],
+    ast.Is: [ast.IsNot], ast.IsNot: [ast.Is], ast.In: [ast.NotIn], ast.NotIn: [ast.In],
+}  # fmt: skip
+PAIRS = [
+    ("min", "max"), ("minimum", "maximum"), ("any", "all"), ("floor", "ceil"), ("lower", "upper"),
+    ("low", "high"), ("positive", "negative"), ("above", "below"), ("ZERO", "ONE"), ("reads", "writes"),
+]  # fmt: skip
+OPPOSITE = dict(PAIRS) | {second: first for first, second in PAIRS}
+DROPPED_FUNCTIONS, DROPPED_METHODS = {"abs", "unit", "reversed", "_narrow"}, {"relu", "floor", "ceil"}
+
+
+def changed(node, **fields):
+    node = copy.copy(node)
+    vars(node).update(fields)
+    return node
+
+
+def variants(node):
+    """What may take this node's place."""
+    match node:
+        case ast.BinOp() | ast.AugAssign() | ast.BoolOp():
+            yield from (changed(node, op=other()) for other in OPERATORS.get(type(node.op), []))
+            if isinstance(node, ast.BoolOp):
+                yield from node.values
+            elif isinstance(node.op, ast.Add | ast.Sub | ast.BitAnd) and isinstance(node, ast.BinOp):
+                yield node.left
+        case ast.Compare(ops=ops):
+            for i, op in enumerate(ops):
+                yield from (
+                    changed(node, ops=[*ops[:i], new(), *ops[i + 1 :]]) for new in OPERATORS[type(op)]
+                )
+        case ast.UnaryOp(operand=operand):
+            yield operand
+        case ast.Constant(value=bool(value)):
+            yield ast.Constant(not value)
+        case ast.Constant(value=int(value)):
+            yield ast.Constant(0 if value == 1 else value + 1)
+        case ast.Name(id=name, ctx=ast.Load()) if name in OPPOSITE:
+            yield changed(node, id=OPPOSITE[name])
+        case ast.Attribute(attr=name) if name in OPPOSITE:
+            yield changed(node, attr=OPPOSITE[name])
+        case ast.Call(func=ast.Name(id=name), args=[argument]) if name in DROPPED_FUNCTIONS:
+            yield argument
+        case ast.Call(func=ast.Attribute(attr=name, value=receiver)) if name in DROPPED_METHODS:
+            yield receiver
+        case ast.IfExp():
+            yield from (node.body, node.orelse)
+        case ast.Raise() | ast.Expr(value=ast.Call()) | ast.Assign(targets=[ast.Subscript()]):
+            yield ast.Pass()
+
+
+def places(node, scope=()):
+    """Each (scope, parent, child, function that replaces the child), leaving out annotations and texts."""
+    if isinstance(node, ast.FunctionDef | ast.ClassDef):
+        scope = (*scope, node.name)
+    for field, value in ast.iter_fields(node):
+        if field in ("annotation", "returns", "decorator_list") or isinstance(node, ast.JoinedStr):
+            continue
+        holder, keys = (value, range(len(value))) if isinstance(value, list) else (vars(node), [field])
+        for key in keys:
+            if isinstance(child := holder[key], ast.AST):
+                yield scope, node, child, lambda new, holder=holder, key=key: holder.__setitem__(key, new)
+                yield from places(child, scope)
+
+
+def headline(node):
+    return ast.unparse(node).strip().partition("\n")[0]
+
+
+def mutants(module, source):
+    """Each (name, tree). A name quotes the code, so it outlasts edits elsewhere. The tree is reused."""
+    tree, seen = ast.parse(source), Counter()
+    for scope, parent, child, put in list(places(tree)):
+        small = isinstance(child, ast.Constant | ast.Name | ast.Attribute)
+        before = headline(parent if small else child)
+        for variant in variants(child):
+            put(variant)
+            name = f"{'.'.join([module[:-3], *scope])}: {before} => {headline(parent if small else variant)}"
+            seen[name] += 1
+            yield name if seen[name] == 1 else f"{name} #{seen[name]}", tree
+        put(child)
+
+
+def tests_pass(module, quick):
+    """The corpus runs first and without pytest, since it kills most mutants within milliseconds."""
+    import pytest
+
+    import crownproof_check
+    import test_corpus
+
+    assert Path(crownproof_check.__file__).is_relative_to(Path.cwd())
+    for row in [*test_corpus.VALID, *test_corpus.INVALID]:
+        assert test_corpus.ask(test_corpus.verdict, row) == row["verdict"]
+    files = [*["test_exact.py"] * (module in ARITHMETIC), "test_rules.py"]
+    files += [] if quick else SLOWER_TESTS
+    options = ["-xq", "--assert=plain", "--tb=no", "-p", "no:cacheprovider"]
+    return pytest.main([*options, *(f"tests/{file}" for file in files)]) == 0
+
+
+def outcome(module, quick):
+    """Runs the tests in a forked process, which imports the copy as it now is."""
+    if (child := os.fork()) == 0:
+        passed = False
+        try:
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS + 1))
+            resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
+            for stream in (1, 2):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+            passed = tests_pass(module, quick)
+        finally:
+            os._exit(0 if passed else 1)
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    return {0: "survived", -signal.SIGXCPU: "timed out"}.get(status, "killed")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*", metavar="WORD")
+    parser.add_argument("--quick", action="store_true", help="leave out the slower tests")
+    args = parser.parse_args()
+    groups = tomllib.loads((ROOT / "tests/equivalent_mutants.toml").read_text())["group"]
+    listed = {name for group in groups for name in group["mutants"]}
+    for library in LIBRARIES:
+        importlib.import_module(library)
+
+    counts, names, start = Counter(), set(), time.monotonic()
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        for part in ("checker", "certs", "tests"):
+            shutil.copytree(ROOT / part, part, ignore=shutil.ignore_patterns("__pycache__"))
+        package = Path.cwd() / "checker/crownproof_check"
+        sys.path[:0] = [str(package.parent), str(Path.cwd() / "tests")]
+        os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+        if outcome(ARITHMETIC[0], args.quick) != "survived":
+            sys.exit("The tests fail without any mutation.")
+        sys.dont_write_bytecode = True
+        for module in MODULES:
+            source = (package / module).read_text()
+            Path(importlib.util.cache_from_source(package / module)).unlink(missing_ok=True)
+            for name, tree in mutants(module, source):
+                names.add(name)
+                if not args.words or any(word in name for word in args.words):
+                    (package / module).write_text(ast.unparse(tree))
+                    result = "equivalent" if name in listed else outcome(module, args.quick)
+                    counts[result] += 1
+                    if result in ("survived", "timed out"):
+                        print(f"{result}: {name}", flush=True)
+            (package / module).write_text(source)
+            py_compile.compile(package / module)
+    for name in sorted(listed - names):
+        print(f"listed, but gone: {name}")
+    results = ", ".join(f"{counts[key]} {key}" for key in ("killed", "timed out", "equivalent", "survived"))
+    print(f"{counts.total()} mutants in {time.monotonic() - start:.0f} s: {results}")
+    return 1 if counts["survived"] or listed - names else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
