@@ -113,7 +113,8 @@ BAD_NODES = [
 @pytest.mark.parametrize(("node", "cause"), BAD_NODES)
 def test_bad_node(files, node, cause):
     save_model(files.model, [node], {"x": [1, 2]}, CONSTANTS)
-    place = rf"node 'culprit' \({node.op_type}\)"
+    operator = f"{node.domain}.{node.op_type}" if node.domain else node.op_type
+    place = rf"node 'culprit' \({operator}\)"
     files.refused(files.model, f"{place}.*{cause}|{cause}.*{place}")
 
 

@@ -112,24 +112,25 @@ def test_huge_tensor(files, name):
 
 
 def chain(operator, second=None):
-    """v1 = operator(v0, second or v0), and so on up to v64."""
-    return [make_node(operator, [f"v{i}", second or f"v{i}"], [f"v{i + 1}"]) for i in range(64)]
+    """v1 = operator(v0, second or v0), and so on up to v256."""
+    return [make_node(operator, [f"v{i}", second or f"v{i}"], [f"v{i + 1}"]) for i in range(256)]
 
 
 @pytest.mark.parametrize("width", [2, 4096])
 def test_repeated_doubling(files, width):
-    save_model(files.model, chain("Add"), {"v0": [1, width]}, {}, ["v64"])
+    save_model(files.model, chain("Add"), {"v0": [1, width]}, {}, ["v256"])
     files.refused_under_caps(files.model, rf"node \d+ \(Add\): .*{limits.TERMS:,} terms")
 
 
 @pytest.mark.parametrize("base", [3, 1 / 3, 0.5])
 def test_repeated_squaring(files, base):
-    save_model(files.model, chain("Mul"), {"x": [1, 2]}, {"v0": np.float32([base])}, ["v64"])
+    save_model(files.model, chain("Mul"), {"x": [1, 2]}, {"v0": np.float32([base])}, ["v256"])
     files.refused_under_caps(files.model, rf"node \d+ \(Mul\): .*{limits.CONSTANT_BITS:,} bits")
 
 
-def test_repeated_scaling(files):
-    save_model(files.model, chain("Mul", "c"), {"v0": [1, 2]}, {"c": np.float64([5e-324])}, ["v64"])
+@pytest.mark.parametrize("factor", [5e-324, 1e308])
+def test_repeated_scaling(files, factor):
+    save_model(files.model, chain("Mul", "c"), {"v0": [1, 2]}, {"c": np.float64([factor])}, ["v256"])
     files.refused_under_caps(files.model, rf"node \d+ \(Mul\): .*{limits.CONSTANT_BITS:,} bits")
 
 
@@ -161,9 +162,16 @@ def test_query_at_just_over_and_far_over_a_limit(files, name):
     files.refused_under_caps(files.query, f"line 8: .*{message}")
 
 
-def test_product_of_many_huge_numbers(files):
-    save_query(files.query, BOX, 1, compared(f"(*{' 1e9999' * 20_000})"))
-    files.refused_under_caps(files.query, "line 8: .*(bits|digits)")
+GROWING = {
+    "product": f"(*{' 1e9999' * 20_000})",
+    "sum of fractions": f"(+ {' '.join(f'(/ 1 (+ 1e9999 {n}))' for n in range(5000))})",
+}
+
+
+@pytest.mark.parametrize("name", GROWING)
+def test_arithmetic_on_many_huge_numbers(files, name):
+    save_query(files.query, BOX, 1, compared(GROWING[name]))
+    files.refused_under_caps(files.query, f"line 8: .*{limits.CONSTANT_BITS:,} bits")
 
 
 def test_long_step(files, monkeypatch):
