@@ -5,7 +5,7 @@ import pytest
 import torch
 from onnx import helper
 
-from builders import save_model, save_random_mlp
+from builders import save_mlp, save_model, save_random_mlp
 from conftest import EXAMPLES
 from crownproof.ascent import Duals, ascend
 from crownproof.bounds import Region, interval_bounds, relaxed_forward, walk
@@ -49,6 +49,17 @@ def test_ascent_finds_alpha_and_beta(two_neurons):
     children, duals = split_neurons(two_neurons, start, row(0, 0), torch.tensor([1]))
     assert duals.walk(children).value.tolist() == [-10, -8]
     assert ascend(children, duals, 60, Clock(None))[0].tolist() == pytest.approx([-7, -7], abs=0.01)
+
+
+def test_a_row_with_no_objective_finds_a_ray(tmp_path):
+    """x > 1/2 and 3x <= 1 contradict each other, but only under unequal weights."""
+    model = save_mlp(tmp_path / "m.onnx", ([[1], [3]], [-0.5, -1]), ([[1, 1]], [0]))
+    root = ibp_region(model, row(-1), row(1))
+    region = Region(root.net, root.low, root.high, row(0, -4), row(0.5, 0))
+    start = Duals(row(0), row(0.5, 0.5), row(1, -1))
+    bound, best = ascend(region, start, 60, Clock(None))
+    assert start.walk(region).value < 0 < bound
+    assert best.theta[0].tolist() == pytest.approx([0.75, 0.25], abs=0.01)
 
 
 def test_the_closed_form_gradient_is_autograds(tmp_path):

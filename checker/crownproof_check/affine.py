@@ -135,4 +135,11 @@ class Builder:
 def scale(x: Affine, factor: Exact) -> Affine:
     if factor.rationals() == [1]:
         return x
-    return Affine(x.shape, x.offset * factor, tuple(replace(t, weights=t.weights * factor) for t in x.terms))
+    terms = tuple(replace(term, weights=short_enough(term.weights * factor)) for term in x.terms)
+    return Affine(x.shape, x.offset * factor, terms)
+
+
+def short_enough(constants: Exact) -> Exact:
+    if constants.height() > limits.CONSTANT_BITS:
+        raise ValueError(f"a constant grows beyond {limits.CONSTANT_BITS:,} bits")
+    return constants

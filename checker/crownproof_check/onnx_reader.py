@@ -12,7 +12,7 @@ import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from . import files, limits
-from .affine import Affine, Builder, indices, view
+from .affine import Affine, Builder, indices, short_enough, view
 from .errors import InputError
 from .network import Network
 from .operators import OPERATORS, Value, from_floats
@@ -117,8 +117,8 @@ class _Reader:
         node.domain = ""
         onnx.checker.check_node(node, self.standard)  # operands and attributes, against this opset's schema
         result = operator(self.graph, *inputs, **attributes)
-        if isinstance(result, Affine) and result.offset.height() > limits.CONSTANT_BITS:
-            raise ValueError(f"a constant grows beyond {limits.CONSTANT_BITS:,} bits")
+        if isinstance(result, Affine):
+            short_enough(result.offset)
         return result
 
     def define(self, name: str, value: Value) -> None:

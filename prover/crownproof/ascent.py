@@ -2,9 +2,13 @@
 
 A neuron is either unstable, and has a slope alpha, or split, and has a multiplier beta. So one
 hidden vector `theta` holds both. `sign` is +1 where a split made z > 0, and -1 where it made z <= 0.
+
+Only the sign of the bound matters, so the multipliers' scale is free. Usually mu sums to 1. But where the
+objective is flat, the best beta is then 0 and says nothing about whether the splits contradict each other.
+A row with mu = 0 seeks a ray instead: it is then the betas that keep their sum.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -15,7 +19,8 @@ from .clock import Clock
 ALPHA_RATE = 0.25
 BETA_RATE = 0.5
 MU_RATE = 0.15
-DECAY = 0.93
+RAY_RATE = 0.2
+HALF_RATE_STEP = 10
 MOMENTUM, MEMORY = 0.7, 0.95
 
 
@@ -29,6 +34,10 @@ class Duals:
 
     def __getitem__(self, rows: Tensor) -> "Duals":
         return Duals(self.mu[rows], self.theta[rows], None if self.sign is None else self.sign[rows])
+
+    @property
+    def rays(self) -> Tensor:
+        return ~self.mu.any(1)
 
     def slope(self, region: Region) -> Tensor:
         return torch.where(region.unstable, self.theta, region.slope)
@@ -48,7 +57,7 @@ class _Adam:
         self.mean.lerp_(gradient, 1 - MOMENTUM)
         self.square.mul_(MEMORY).addcmul_(gradient, gradient, value=1 - MEMORY)
         unbias = (1 - MEMORY ** (step + 1)) ** 0.5 / (1 - MOMENTUM ** (step + 1))
-        return (self.square + 1e-30).rsqrt_().mul_(self.mean).mul_(unbias * DECAY**step)
+        return (self.square + 1e-30).rsqrt_().mul_(self.mean).mul_(unbias / (1 + step / HALF_RATE_STEP))
 
     def keep(self, rows: Tensor) -> None:
         self.mean, self.square = self.mean[rows], self.square[rows]
@@ -60,10 +69,10 @@ def ascend(
 ) -> tuple[Tensor, Duals]:  # fmt: skip
     """The best bound of each row, and its multipliers.
 
-    A row stops once its bound exceeds `enough`. With `atoms`, a mask, mu moves too, on their simplex.
+    A row stops once its bound exceeds `enough`. With `atoms`, a mask, their mu moves too.
     """
     net, duals = region.net, start
-    best = Duals(start.mu.clone(), start.theta.clone(), start.sign)
+    best = replace(start, mu=start.mu.clone(), theta=start.theta.clone())
     bound = start.theta.new_full((len(start.mu),), -torch.inf)
     rows = torch.arange(len(bound), device=bound.device)
     adam, mu_adam, rate = _Adam(start.theta), _Adam(start.mu), None
@@ -85,12 +94,9 @@ def ascend(
             rate = _rates(region, duals, nu)
         pull = nu.clamp_(min=0).mul_(region.unstable)
         gradient = (pull if duals.sign is None else pull.sub_(duals.sign)).mul_(z)
-        theta = torch.addcmul(duals.theta, adam.direction(gradient, step), rate).clamp_(min=0)
-        theta = torch.where(region.unstable, theta.clamp(max=1), theta)
-        mu = duals.mu
-        if atoms is not None:
-            mu = _move_on_simplex(mu, mu_adam.direction((last - result.value[:, None]) * atoms, step))
-        duals = Duals(mu, theta, duals.sign)
+        theta = _move_theta(duals, gradient, rate, adam, step)
+        mu = duals.mu if atoms is None else _move_mu(duals.mu, last, atoms, mu_adam, step)
+        duals = replace(duals, mu=mu, theta=torch.where(region.unstable, theta.clamp(max=1), theta))
 
         if len(open_rows) <= 0.8 * len(rows):
             rows, region, duals, rate = rows[open_rows], region[open_rows], duals[open_rows], rate[open_rows]
@@ -111,7 +117,23 @@ def _rates(region: Region, duals: Duals, nu: Tensor) -> Tensor:
     return rate
 
 
-def _move_on_simplex(mu: Tensor, direction: Tensor) -> Tensor:
-    moved = (mu + MU_RATE * direction).clamp_(min=0)
-    total = moved.sum(1, keepdim=True)
-    return torch.where(total > 0, moved / total, mu)
+def _move_theta(duals: Duals, gradient: Tensor, rate: Tensor, adam: _Adam, step: int) -> Tensor:
+    if duals.sign is None or not duals.rays.any():
+        return torch.addcmul(duals.theta, adam.direction(gradient, step), rate).clamp_(min=0)
+    held = (duals.sign != 0) & duals.rays[:, None]
+    beta = duals.theta * held
+    total = _row_sums(beta)
+    gradient = gradient - held * (gradient * beta).sum(1, keepdim=True) / total
+    rate = torch.where(held, RAY_RATE * (beta + total / _row_sums(held.to(beta.dtype))), rate)
+    theta = torch.addcmul(duals.theta, adam.direction(gradient, step), rate).clamp_(min=0)
+    return torch.where(held, theta * (total / _row_sums(theta * held)), theta)
+
+
+def _move_mu(mu: Tensor, gradient: Tensor, atoms: Tensor, adam: _Adam, step: int) -> Tensor:
+    gradient = (gradient - (gradient * mu).sum(1, keepdim=True)) * atoms
+    moved = (mu + MU_RATE * adam.direction(gradient, step)).clamp_(min=0)
+    return torch.where(moved.any(1, keepdim=True) & mu.any(1, keepdim=True), moved / _row_sums(moved), mu)
+
+
+def _row_sums(values: Tensor) -> Tensor:
+    return values.sum(1, keepdim=True).clamp(min=1e-30)

@@ -25,16 +25,21 @@ def split_neurons(region: Region, duals: Duals, nu: Tensor, place: Tensor) -> tu
     return replace(region[parent], lower=lower, upper=upper), replace(children, sign=sign)
 
 
+def chord_cost(region: Region, nu: Tensor) -> Tensor:
+    """What the bound loses to each neuron's upper line."""
+    return -nu.clamp(max=0) * region.intercept
+
+
 def choose_neuron(region: Region, duals: Duals, nu: Tensor, bias: Tensor) -> Tensor:
     """Filtered strong branching: shortlist by the chord's cost and by BaBSR, then bound the children.
 
     Each row must have an unstable neuron.
     """
-    chord_cost, moved = -nu.clamp(max=0) * region.intercept, nu * bias
-    babsr = (torch.minimum(moved * (region.chord - 1), moved * region.chord) - chord_cost).abs()
+    cost, moved = chord_cost(region, nu), nu * bias
+    babsr = (torch.minimum(moved * (region.chord - 1), moved * region.chord) - cost).abs()
     tie_break = 1e-6 * nu.abs() * region.intercept
     unlisted, lists = region.unstable, []
-    for score, count in ((chord_cost, BY_CHORD), (babsr, BY_BABSR)):
+    for score, count in ((cost, BY_CHORD), (babsr, BY_BABSR)):
         ranked = torch.where(unlisted, (score + tie_break).nan_to_num(0), -1)
         lists.append(ranked.topk(min(count, region.net.hidden)).indices)
         unlisted = unlisted.scatter(1, lists[-1], False)

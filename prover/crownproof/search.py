@@ -14,11 +14,12 @@ from .attack import Attack
 from .bounds import corner
 from .frontier import Domains, Frontier
 from .input_splits import choose_input, tighten_all, worth_halving
-from .neuron_splits import choose_neuron, split_neurons
+from .neuron_splits import choose_neuron, chord_cost, split_neurons
 from .space import Space
 from .steps import number
 
-STEPS = 10
+STEPS, RAY_STEPS = 10, 40
+FLAT = 0.6  # an objective is flat if all chords cost less than this share of what the bound lacks
 STRIKES = 3  # then a domain and all below it go to the linear program
 ATTACK_SHARE = 0.08
 BATCH_COST = 2**28
@@ -60,11 +61,14 @@ class Search:
                 region, space.slack(region), space.root.grids, wanted, steps, self.job.clock
             )
             batch.lower, batch.upper = region.lower, region.upper
-        loss = space.optimise(batch, STEPS)
+        before, rays = batch.bound, space.duals(batch).rays
+        loss = space.optimise(batch, RAY_STEPS if rays.any() else STEPS)
 
         blind = ~(batch.bound < -2 * loss)  # the bound is lost in rounding, or is not a number
         batch.strikes = torch.where(blind | (batch.strikes >= STRIKES), batch.strikes + 1, 0)
-        if len(hopeful := (batch.bound > 0).nonzero()[:, 0]):
+        hopeful = (batch.bound > 0).nonzero()[:, 0]
+        batch.bound = torch.where(rays, before, batch.bound)  # a ray's says nothing of the objective
+        if len(hopeful):
             rows = hopeful.tolist()
             batch = self._close(batch, {rows[i]: leaf for i, leaf in space.leaves(batch[hopeful]).items()})
         if len(batch):
@@ -78,7 +82,14 @@ class Search:
             self._try_corners(self.attack, batch, corner(region, result))
         nu, place = result.hidden_nu(space.net), torch.full_like(batch.node, -1)
         stalled = (batch.strikes >= STRIKES) | ~region.unstable.any(1) | (not self.job.effort.lemmas)
-        by_neuron = ~stalled
+        # A flat objective cannot guide the search, so a ray is sought. A flat ray's children go back.
+        flat = (chord_cost(region, nu).sum(1) < -FLAT * result.value) & batch.order.any(1) & ~stalled
+        if (switch := flat & ~duals.rays).any():
+            self._seek_rays(batch[switch])
+        if (back := flat & duals.rays).any():
+            batch.mu = torch.where(back[:, None], space.even_mu(batch.goal), batch.mu)
+            batch.theta = torch.where(back[:, None] & (batch.order != 0), 0, batch.theta)
+        by_neuron = ~stalled & ~switch
         if space.by_input:
             index, value = choose_input(region, result, batch.blame, space.root.grids[0])
             halve = ~stalled & ~value.isnan() & ~batch.order.any(1) & worth_halving(region, batch.depth)
@@ -97,6 +108,12 @@ class Search:
             self._close(batch, leaves)
         if (chosen := place >= 0).any():
             self._split_neurons(batch[chosen], nu[chosen], place[chosen])
+
+    def _seek_rays(self, domains: Domains) -> None:
+        """Have these bounded again, with all weight spread over their splits."""
+        split = (domains.order != 0).to(domains.theta.dtype)
+        theta = torch.where(split > 0, split / split.sum(1, keepdim=True), self.space.region(domains).slope)
+        self.frontier.push(replace(domains, theta=theta, mu=torch.zeros_like(domains.mu)))
 
     def _solve(self, domain: Domains) -> Leaf | int:
         """By linear programming: the domain's leaf, or the place of a neuron to split."""

@@ -70,6 +70,8 @@ def estimate(network: Network, region: Region, top: int, caution: float) -> Slac
             loss = loss + 2 * to_float(layer.rounded_bias[1])
             for term in layer.terms:
                 size = sizes[term.source]
+                if not network.layers[term.source].relu:
+                    units = units + (-region.activation(term.source)[0]).relu().sum(-1)
                 read = torch.minimum(size.amax(-1) * len(term.reads), size.sum(-1) * term.rereads)
                 loss = loss + 2 * to_float(term.rounded[1]) * read[:, None]
         per_lambda[k], per_unit[k] = caution * loss, caution * 2 * units

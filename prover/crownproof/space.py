@@ -41,15 +41,14 @@ class Space:
 
     def first_domains(self, share: float) -> Domains:
         """One domain for each goal, with its multipliers optimised. The caller gives them nodes."""
-        start, mu = self.start, self.problem.members.to(self.start.low.dtype)
-        goal = torch.arange(count := len(mu), device=mu.device)
+        start, goal = self.start, torch.arange(count := len(self.problem.goals), device=self.job.device)
         inputs = slice(None) if self.by_input else slice(0)
         first = Domains(
             node=torch.zeros_like(goal),
             goal=goal,
             depth=torch.zeros_like(goal),
             share=torch.full_like(goal, share / count, dtype=torch.float64),
-            bound=mu.new_zeros(count),
+            bound=start.low.new_zeros(count),
             strikes=torch.zeros_like(goal),
             low=start.low[:, inputs].repeat(count, 1),
             high=start.high[:, inputs].repeat(count, 1),
@@ -58,10 +57,14 @@ class Space:
             upper=start.upper.repeat(count, 1),
             theta=start.slope.repeat(count, 1),
             order=goal.new_zeros(count, self.net.hidden, dtype=torch.int32),
-            mu=mu / mu.sum(1, keepdim=True).clamp(min=1),
+            mu=self.even_mu(goal),
         )
         self.optimise(first, ROOT_STEPS)
         return first
+
+    def even_mu(self, goal: Tensor) -> Tensor:
+        members = self.problem.members[goal].to(self.start.low.dtype)
+        return members / members.sum(1, keepdim=True).clamp(min=1)
 
     def region(self, domains: Domains) -> Region:
         box = (domains.low, domains.high) if self.by_input else (self.start.low, self.start.high)
