@@ -243,7 +243,10 @@ def squeeze_or_unsqueeze(graph, operator):
         axes = [graph.pick(axis, axis - rank) for axis in axes]
     if graph.opset >= 13:
         return graph.node(operator, x, graph.integers(axes))
-    return graph.node(operator, x, axes=axes)
+    y = graph.node(operator, x, axes=axes)
+    if graph.opset < 11:  # onnxruntime then infers a wrong shape from unsorted axes
+        graph.stand_ins[y] = helper.make_node(operator, [x], [y], axes=sorted(axes))
+    return y
 
 
 def constant(graph, operator):
