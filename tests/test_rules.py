@@ -239,6 +239,7 @@ def test_sixths_are_not_on_grid_three():
     assert Exact.of([fmpq(1, 6)]).floor(3).rationals() == [fmpq(1, 8)]
 
 
-def test_rationals_only_is_on_unless_told_otherwise():
+def test_words_are_used_except_inside_rationals_only():
+    assert Exact.of([1]).words
     with rationals_only():
         assert not Exact.of([1]).words

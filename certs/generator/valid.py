@@ -76,7 +76,7 @@ def leaves():
     yield proof("ray-strict-split", "No input is above 2: the walk gives 0, and the second split is strict.",
                 "abs-above-2", *boxes(), split(0, 0, 2), leaf(mu={2: 1}), ray(beta={0: 1}))
     yield proof("ray-top-is-the-input", "The walk starts at layer 0, so the grid costs nothing.",
-                "abs-above-2", *boxes(), split(0, 0, 2), leaf(mu={2: 1}), ray(grid=0, beta={0: 1}))
+                "abs-above-2", *boxes(), split(0, 0, -2), ray(grid=0, beta={0: 1}), leaf(mu={2: 1}))
     for name, grid in (("ray-phases", None), ("ray-phases-grid", 16)):
         yield proof(name, "x > 1 and -x > 0 cannot both hold.", "abs-at-least-4", *boxes(grid=grid),
                     split(1, 0, 1), by_box(2), split(1, 1), by_box(2), ray(grid=grid, beta={0: 1, 1: 1}))
