@@ -19,7 +19,6 @@ from .space import Space
 from .steps import number
 
 STEPS, RAY_STEPS = 10, 40
-FLAT = 0.6  # an objective is flat if all chords cost less than this share of what the bound lacks
 STRIKES = 3  # then a domain and all below it go to the linear program
 ATTACK_SHARE = 0.08
 BATCH_COST = 2**28
@@ -82,8 +81,9 @@ class Search:
             self._try_corners(self.attack, batch, corner(region, result))
         nu, place = result.hidden_nu(space.net), torch.full_like(batch.node, -1)
         stalled = (batch.strikes >= STRIKES) | ~region.unstable.any(1) | (not self.job.effort.lemmas)
-        # A flat objective cannot guide the search, so a ray is sought. A flat ray's children go back.
-        flat = (chord_cost(region, nu).sum(1) < -FLAT * result.value) & batch.order.any(1) & ~stalled
+        # A bound is flat if it would stay negative even with no chords. A flat objective cannot guide the
+        # search, so a ray is sought instead. A flat ray's children go back to the objective.
+        flat = (chord_cost(region, nu).sum(1) < -result.value) & batch.order.any(1) & ~stalled
         if (switch := flat & ~duals.rays).any():
             self._seek_rays(batch[switch])
         if (back := flat & duals.rays).any():
