@@ -29,6 +29,12 @@ def real(value):
     return z3.RealVal(str(Fraction(value)))
 
 
+def _has_solution(solver):
+    answer = solver.check()
+    assert answer != z3.unknown, solver.reason_unknown()
+    return answer == z3.sat
+
+
 # Models
 
 
@@ -261,9 +267,7 @@ class Problem:
     def satisfiable(self, *extra, inputs_only=False):
         solver = z3.SimpleSolver()
         solver.add([part.encode(self.model, inputs_only) for part in [*self.assertions, *extra]])
-        answer = solver.check()
-        assert answer != z3.unknown
-        return answer == z3.sat
+        return _has_solution(solver)
 
     def holds_at(self, inputs, outputs=()):
         values = zip(self.model.variables, [*inputs, *outputs], strict=False)
@@ -275,7 +279,7 @@ def least(model, terms, atoms):
     optimiser = z3.Optimize()
     optimiser.add([atom.closed().encode(model) for atom in atoms])
     objective = optimiser.minimize(_sum(model, terms))
-    return Fraction(objective.value().as_string()) if optimiser.check() == z3.sat else None
+    return Fraction(objective.value().as_string()) if _has_solution(optimiser) else None
 
 
 # Queries

@@ -70,3 +70,8 @@ def test_intervals_beyond_the_range_of_float32(tmp_path, seed):
 def test_zero_margin_along_a_kink_which_input_splits_never_isolate(tmp_path, seed):
     result = agrees_with_z3(random_problem(Random(seed), FEW_INPUTS), tmp_path, attack=False)
     assert result.progress.domains < 10_000
+
+
+def test_the_slack_covers_a_layer_of_many_terms(tmp_path):
+    result = agrees_with_z3(random_problem(Random(70002011561411), MANY_INPUTS), tmp_path, attack=False)
+    assert not result.refusals
