@@ -1,0 +1,25 @@
+"""Counts the checker's lines: all of them, and those that are not blank, comment or docstring."""
+
+import ast
+from pathlib import Path
+
+PACKAGE = Path(__file__).parent.parent / "checker/crownproof_check"
+RULES = {"context", "duties", "exact", "inequality", "network", "rules", "tree"}
+
+
+def count(path: Path) -> tuple[int, int]:
+    lines = path.read_text().splitlines()
+    docstrings = {
+        number
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+        for number in range(node.lineno, node.end_lineno + 1)
+    }
+    code = [line for number, line in enumerate(lines, 1) if number not in docstrings]
+    return sum(line.strip()[:1] not in ("", "#") for line in code), len(lines)
+
+
+print("| Part | Code | All lines |\n|---|---|---|")
+for part, wanted in (("Proof-tree rules and their arithmetic", RULES), ("The whole checker", None)):
+    counts = [count(path) for path in PACKAGE.glob("*.py") if wanted is None or path.stem in wanted]
+    print(f"| {part} | {sum(code for code, _ in counts):,} | {sum(total for _, total in counts):,} |")
