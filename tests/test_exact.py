@@ -217,8 +217,8 @@ def test_other_arrays_are_refused(num):
 
 
 def test_approximately_gives_seventeen_digits():
-    assert exact.approximately(fmpq(-2, 3)) == "-0.66666666666666667"
-    assert exact.approximately(fmpq(10**400, 3)) == "3.3333333333333333e+399"
+    assert exact.approximately(fmpq(-2, 3)) == "~-0.66666666666666667"
+    assert exact.approximately(fmpq(10**400, 3)) == "~3.3333333333333333e+399"
 
 
 # Sums and products, where many entries meet in one word

@@ -93,6 +93,7 @@ class Search:
         if space.by_input:
             index, value = choose_input(region, result, batch.blame, space.root.grids[0])
             halve = ~stalled & ~value.isnan() & ~batch.order.any(1) & worth_halving(region, batch.depth)
+            halve &= batch.depth < space.start.unstable.sum()  # or splitting every neuron would be less work
             self._split_inputs(batch[halve], index[halve], value[halve])
             by_neuron &= ~halve
         if len(rows := by_neuron.nonzero()[:, 0]):
