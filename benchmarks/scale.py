@@ -55,7 +55,8 @@ def measure(leaves: int, balanced: bool) -> str:
         if checker.returncode:
             raise SystemExit("the checker refused the proof")
         depth = (leaves - 1).bit_length() if balanced else leaves - 1
-        return f"| {leaves:,} | {depth:,} | {proof.stat().st_size / 1e6:.0f} MB | {seconds:.1f} s | {megabytes:.0f} MB |"
+        size = proof.stat().st_size / 1e6
+        return f"| {leaves:,} | {depth:,} | {size:.0f} MB | {seconds:.1f} s | {megabytes:.0f} MB |"
 
 
 if __name__ == "__main__":

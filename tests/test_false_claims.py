@@ -5,6 +5,7 @@ from copy import deepcopy
 from dataclasses import replace
 from fractions import Fraction
 from hashlib import sha256
+from random import Random
 
 import numpy as np
 import pytest
@@ -25,7 +26,7 @@ from random_problems import (
     random_terms,
     seeded,
 )
-from test_oracle import verify
+from test_oracle import agrees_with_z3, verify
 
 MUTANTS, STEP_BUDGET = 30, 1500  # a long certificate gets fewer mutants
 KINDS = ["interval", "lemma", "split", "cases", "leaf", "ray", "empty"]
@@ -275,3 +276,8 @@ def test_vacuity_is_refused_when_the_input_set_has_a_point(tmp_path, rng):
     certificate = certificate_for(original, tmp_path)
     del certificate["point"]
     all_mutants_are_refused(rng, certificate, original, tmp_path, STEP_MUTATIONS)
+
+
+def test_input_splits_go_no_deeper_than_splitting_every_neuron(tmp_path):
+    result = agrees_with_z3(twins(Random(155), weight_changed)[0], tmp_path, attack=False)
+    assert result.progress.domains < 2000

@@ -13,7 +13,6 @@ from crownproof.proof_file import Refused, run_checker
 from crownproof_check.check import check
 from crownproof_check.errors import InvalidCertificate
 from random_problems import FEW_INPUTS, MANY_INPUTS, random_problem, seeded
-from test_false_claims import twins, weight_changed
 
 either_size = pytest.mark.parametrize("sizes", [FEW_INPUTS, MANY_INPUTS], ids=["few", "many"])
 
@@ -76,8 +75,3 @@ def test_zero_margin_along_a_kink_which_input_splits_never_isolate(tmp_path, see
 def test_the_slack_covers_a_layer_of_many_terms(tmp_path):
     result = agrees_with_z3(random_problem(Random(70002011561411), MANY_INPUTS), tmp_path, attack=False)
     assert not result.refusals
-
-
-def test_input_splits_go_no_deeper_than_splitting_every_neuron(tmp_path):
-    result = agrees_with_z3(twins(Random(155), weight_changed)[0], tmp_path, attack=False)
-    assert result.progress.domains < 2000
