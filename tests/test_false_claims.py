@@ -9,7 +9,7 @@ from random import Random
 
 import numpy as np
 import pytest
-from hypothesis import assume, event
+from hypothesis import assume, event, reject
 
 from crownproof_check.check import check
 from crownproof_check.errors import InvalidCertificate
@@ -81,7 +81,8 @@ def twins(rng, change):
         atom, changed = change(rng, model, box, edge)
         if satisfiable := (twin := problem(*changed)).satisfiable():
             break
-    assume(satisfiable)
+    if not satisfiable:
+        reject()
     original = problem(model, box, atom)
     assert not original.satisfiable()
     return original, twin
