@@ -7,7 +7,7 @@ from flint import fmpq
 
 from builders import save_mlp
 from crownproof_check.certificate import Multipliers, Sparse
-from crownproof_check.context import Box, Context
+from crownproof_check.context import Box, Context, Premise
 from crownproof_check.duties import Duty, Weighted, evaluate
 from crownproof_check.exact import Exact, columns, rationals_only
 from crownproof_check.onnx_reader import read_network
@@ -27,7 +27,7 @@ class Case:
     layer: int
     at: list
     sign: int
-    weighted: list
+    weighted: list  # a constraint and hints for each column, or empty
 
     def duty(self, grid, box_grids):
         boxes = [
@@ -35,14 +35,18 @@ class Case:
             for (lower, upper), box_grid in zip(self.intervals, box_grids, strict=True)
         ]
         at, values = np.array(self.at), Exact.zeros(len(self.at))
-        return Duty(Context((), tuple(boxes)), grid, self.layer, at, self.sign, values, self.weighted)
+        weighted = [
+            Weighted([Premise.of(total)], [Exact.of([1])], [], hints, len(boxes) - 1)
+            for total, hints in self.weighted
+        ]
+        return Duty(Context((), tuple(boxes)), grid, self.layer, at, self.sign, values, weighted)
 
     def column_by_column(self):
         return [replace(self, at=[at], weighted=self.weighted[i : i + 1]) for i, at in enumerate(self.at)]
 
     def least_at_points(self):
         """The least value that the form of a one-column case takes at the points."""
-        form = self.weighted[0].total if self.weighted else Constraint({}, fmpq(0), False)
+        form = self.weighted[0][0] if self.weighted else Constraint({}, fmpq(0), False)
         terms = [*form.terms.items(), ((self.layer, self.at[0]), self.sign)]
         return form.constant + min(sum(c * z[k][i] for (k, i), c in terms) for z in self.points)
 
@@ -82,7 +86,7 @@ def random_weighted(rng, sizes, number):
     layers = [len(sizes) - 1, *rng.choices(range(len(sizes)), k=rng.randint(0, 3))]
     terms = {(layer, rng.randrange(sizes[layer])): number() for layer in layers}
     hints = Multipliers(alpha=random_hints(rng, sizes, 0.4), lam=random_hints(rng, sizes, 0.1))
-    return Weighted(Constraint(terms, number(), False), hints)
+    return Constraint(terms, number(), False), hints
 
 
 def random_case(rng, network, top, samples):
@@ -162,7 +166,7 @@ def test_a_form_that_is_least_at_the_kink(tmp_path, rng):
     network = read_network(save_mlp(tmp_path / "model.onnx", ([[1]], [0]), ([[1]], [0])))
     low, high, eighths = -rng.randint(1, 9), rng.randint(1, 9), rng.randint(1, 7)
     form = Constraint({(2, 0): fmpq(1), (0, 0): fmpq(-eighths, 8)}, fmpq(0), False)
-    weighted = Weighted(form, Multipliers(alpha={1: Sparse(at=[0], values=[eighths], scale=3)}))
+    weighted = form, Multipliers(alpha={1: Sparse(at=[0], values=[eighths], scale=3)})
     case = Case([], [([low], [high])] * 3, 0, [0], 0, [weighted])
     (bound,) = evaluate(network, [case.duty(rng.choice([None, 30, 64]), [0, 0, 0])]).rationals()
     assert fmpq(-1, 2**20) < bound <= 0

@@ -101,6 +101,43 @@ def test_a_witness_gives_its_outputs():
     assert check_witness(rules.network, rules.query, Exact.of([fmpq(-1, 3)])) == [fmpq(1, 3)]
 
 
+# Cuts
+
+
+def one(index, value):
+    return {"at": [index], "values": [value]}
+
+
+BIT_IS_ONE = {"step": "cut", "name": 7, "phase": {"1": one(0, -1)}, "value": -1}
+
+
+@pytest.mark.parametrize(
+    ("before", "rule"),
+    [
+        ([{"step": "split", "layer": 1, "index": 0}, LEAF], None),
+        ([{"step": "split", "layer": 1, "index": 0, "value": -1, "scale": 30}, LEAF], "leaf.bound"),
+        ([{"step": "split", "layer": 1, "index": 1}, LEAF], "leaf.bound"),
+        ([{"step": "conflict", "name": 0, "phases": [[1, 0, True], [1, 0, True]]}], None),
+        ([{"step": "conflict", "name": 0, "phases": [[1, 0, False]]}], "leaf.bound"),
+        ([{"step": "conflict", "name": 0, "phases": [[2, 0, True]]}], "cut.relu"),
+    ],
+)
+def test_only_a_split_at_zero_or_above_fixes_a_bit(before, rule):
+    steps = [*BOXES, *before, BIT_IS_ONE, {"step": "ray", "gamma": one(7, 1)}, LEAF]
+    error = refusal(rules_for(**ABS), steps + [LEAF] * (before[0]["step"] == "conflict"))
+    assert (error and error.rule) == rule
+
+
+@pytest.mark.parametrize(("name", "rule"), [(3, None), (2, "gamma.scope")])
+def test_a_conflict_leaves_a_cut_on_the_other_phase(name, rule):
+    """The conflict says that the bit is 1, so z is at least 0."""
+    by = {"gamma": one(name, 9), "lambda": {"1": one(0, 0)}}
+    lemma = {"step": "lemma", "layer": 1, "lower": one(0, 0) | {"by": [by]}}
+    steps = [*BOXES, {"step": "conflict", "name": 3, "phases": [[1, 0, False]]}, LEAF, lemma, LEAF]
+    error = refusal(rules_for(**ABS), steps)
+    assert (error and error.rule) == rule
+
+
 # Jobs
 
 

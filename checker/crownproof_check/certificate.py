@@ -62,12 +62,13 @@ class Sparse(Numbers, frozen=True):
 
 
 class Multipliers(Record, frozen=True):
-    """Weights on the query's atoms (mu) and on the path's splits (beta), and hints by layer."""
+    """Weights on the query's atoms (mu), the path's splits (beta) and cuts (gamma), and hints by layer."""
 
     mu: Sparse | None = None
     beta: Sparse | None = None
     alpha: dict[Natural, Sparse] = {}
     lam: dict[Natural, Sparse] = msgspec.field(default_factory=dict, name="lambda")
+    gamma: Sparse | None = None
 
 
 class Bounds(Sparse, frozen=True, kw_only=True):
@@ -106,6 +107,24 @@ class Split(Record, frozen=True, tag_field="step", tag="split"):
     scale: Exponent = 0
 
 
+class Cut(Record, frozen=True, tag_field="step", tag="cut"):
+    """Two subtrees follow: for g > 0, and for g <= 0. g is the sum of the terms, less value / 2^scale."""
+
+    name: Natural
+    z: dict[Natural, Sparse] = {}
+    a: dict[Natural, Sparse] = {}
+    phase: dict[Natural, Sparse] = {}
+    value: Number = 0
+    scale: Exponent = 0
+
+
+class Conflict(Record, frozen=True, tag_field="step", tag="conflict"):
+    """Two subtrees follow: for when each (layer, index, active) is as listed, and for when one is not."""
+
+    name: Natural
+    phases: list[tuple[Natural, Natural, bool]]
+
+
 class Cases(Record, frozen=True, tag_field="step", tag="cases"):
     """One subtree follows for each disjunct of a disjunction."""
 
@@ -129,7 +148,7 @@ class Empty(Record, frozen=True, tag_field="step", tag="empty"):
     index: Natural
 
 
-Step = Interval | Lemma | Split | Cases | Leaf | Ray | Empty
+Step = Interval | Lemma | Split | Cut | Conflict | Cases | Leaf | Ray | Empty
 S = TypeVar("S")
 
 

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from .exact import Exact, Index, maximum, minimum
-from .query import Clause, Constraint
+import numpy as np
+from flint import fmpq
+
+from .exact import MINUS_ONE, ONE, Exact, Index, maximum, minimum
+from .query import Clause, Constraint, Variable
+
+Z, A, PHASE = PARTS = range(3)  # of a variable: z itself, a = relu(z), and the bit [z > 0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,10 +36,32 @@ class Box:
         return Box(self.lower, self.upper.replace(at, minimum(self.upper[at], values)), self.grid)
 
 
+@dataclass(frozen=True, eq=False)
+class Premise:
+    """constant + sum of coefficients[i] * (what places[i] names), which is < 0 if strict and <= 0 if not."""
+
+    places: Index  # a row (layer, index, part) for each coefficient; rows may repeat
+    coefficients: Exact
+    constant: fmpq
+    strict: bool
+    top: int  # the last layer in `places`, or 0
+
+    @staticmethod
+    def of(atom: Constraint) -> Premise:
+        places = np.array([(*variable, Z) for variable in atom.terms], np.int64).reshape(-1, 3)
+        top = max((layer for layer, _ in atom.terms), default=0)
+        return Premise(places, Exact.of(list(atom.terms.values())), atom.constant, atom.strict, top)
+
+    def negated(self) -> Premise:
+        """What holds wherever this does not."""
+        return Premise(self.places, -self.coefficients, -self.constant, not self.strict, self.top)
+
+
 class PathSplit(NamedTuple):
     """The side taken at split number `depth` of a path, and the split before it."""
 
-    constraint: Constraint
+    premise: Premise
+    active: Variable | None  # the variable, if this side says that it is positive
     depth: int
     earlier: PathSplit | None
 
@@ -42,10 +70,25 @@ class Context(NamedTuple):
     clauses: tuple[Clause, ...]  # the query's root, and the disjuncts taken on the way here
     boxes: tuple[Box, ...] = ()  # for the first layers, in order
     last_split: PathSplit | None = None
+    cuts: Mapping[int, Premise] = {}
 
     def with_box(self, layer: int, box: Box) -> Context:
-        return Context(self.clauses, (*self.boxes[:layer], box, *self.boxes[layer + 1 :]), self.last_split)
+        boxes = (*self.boxes[:layer], box, *self.boxes[layer + 1 :])
+        return Context(self.clauses, boxes, self.last_split, self.cuts)
 
-    def with_split(self, constraint: Constraint) -> Context:
-        depth = self.last_split.depth + 1 if self.last_split else 0
-        return Context(self.clauses, self.boxes, PathSplit(constraint, depth, self.last_split))
+    def with_split(self, layer: int, index: int, value: fmpq, above: bool) -> Context:
+        """With the next split, z > value or z <= value. The boxes stay as they are."""
+        places, depth = np.array([(layer, index, Z)]), self.last_split.depth + 1 if self.last_split else 0
+        premise = Premise(places, MINUS_ONE if above else ONE, value if above else -value, above, layer)
+        split = PathSplit(premise, (layer, index) if above and value >= 0 else None, depth, self.last_split)
+        return Context(self.clauses, self.boxes, split, self.cuts)
+
+    def with_cut(self, name: int, cut: Premise) -> Context:
+        return Context(self.clauses, self.boxes, self.last_split, {**self.cuts, name: cut})
+
+    def splits(self) -> Iterator[PathSplit]:
+        """From the last to the first."""
+        split = self.last_split
+        while split:
+            yield split
+            split = split.earlier

@@ -113,9 +113,9 @@ class Exact:
         num[index] = new.num
         return Exact(num, old.den)
 
-    def scatter(self, index: Index, length: int, overlap: int) -> Exact:
+    def scatter(self, index: Index, length: int, overlap: int | None = None) -> Exact:
         """Add each entry into a vector of zeros, at its `index`. No place gets over `overlap` entries."""
-        num = self._room(self._size * overlap)
+        num = self._room(self._size * (overlap or int(np.bincount(index.ravel()).max(initial=1))))
         sums = np.zeros(length, dtype=num.dtype)
         np.add.at(sums, index.ravel(), num.ravel())
         return Exact(sums, self.den)
@@ -264,4 +264,4 @@ def approximately(value: fmpq) -> str:
     return f"{'~' * context.flags[decimal.Inexact]}{quotient:g}"
 
 
-ZERO, ONE = Exact.of([0]), Exact.of([1])
+ZERO, ONE, MINUS_ONE = Exact.of([0]), Exact.of([1]), Exact.of([-1])

@@ -8,16 +8,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .context import Box
+from .context import PHASE, A, Box, Z
 from .exact import ONE, ZERO, Exact, Index, columns, maximum, minimum, where
 from .network import Layer, Network
 
 Entries = tuple[tuple[Index, Index], Exact]  # (rows, columns) and values
+Seeds = dict[tuple[int, int], Exact]  # coefficients, by layer and part
 
 
 @dataclass(frozen=True)
 class Forms:
-    """The forms constant + sum over layers of seeds * z, and the hints for bounding them.
+    """The forms constant + sum over layers of seeds * (z, a or phase bit), and the hints for bounding them.
 
     The columns come in runs: `counts[i]` of them range over `boxes[i]`, which has a box for each layer
     up to the last one with a seed.
@@ -26,7 +27,7 @@ class Forms:
     boxes: Sequence[Sequence[Box]]
     counts: Index
     constant: Exact
-    seeds: dict[int, Exact]
+    seeds: Seeds
     alpha: dict[int, Entries]
     lam: dict[int, Entries]
 
@@ -42,16 +43,19 @@ def lower_bounds(network: Network, forms: Forms, grid: int | None) -> Exact:
     total, on_a = forms.constant, dict[int, Exact]()
     for k in reversed(range(len(by_layer))):
         layer, low, high = network.layers[k], lower[k].repeat(forms.counts), upper[k].repeat(forms.counts)
-        nu, seed = on_a.pop(k, Exact.zeros(layer.size, len(total))), forms.seeds.get(k, ZERO)
+        nu, seed = on_a.pop(k, Exact.zeros(layer.size, len(total))), forms.seeds.get((k, Z), ZERO)
         if k == 0:
-            return total + _payment(layer, nu, seed, low, high).sum()
+            return total + _payment(layer, nu, seed, None, low, high).sum()
 
+        if (k, A) in forms.seeds:
+            nu = nu + forms.seeds[k, A].floor(grid)
         lam = _relu_lambda(nu, low, high, forms.alpha.get(k), grid) if layer.relu else nu
-        if k in forms.seeds:
+        if (k, Z) in forms.seeds:
             lam = lam + seed.floor(grid)
         if k in forms.lam:
             lam = lam.replace(forms.lam[k][0], forms.lam[k][1].floor(grid))
-        total = total + _payment(layer, nu, seed - lam, low, high).sum()
+        on_bit = forms.seeds[k, PHASE].floor(grid) if (k, PHASE) in forms.seeds else None
+        total = total + _payment(layer, nu, seed - lam, on_bit, low, high).sum()
 
         # What is left is lam * z, and z is the bias plus the terms.
         bias = layer.bias if grid is None else layer.rounded_bias[0]
@@ -79,13 +83,17 @@ def _relu_lambda(nu: Exact, low: Exact, high: Exact, alpha: Entries | None, grid
     return where(nu.negative(), chord, (nu * slope).floor(grid))
 
 
-def _payment(layer: Layer, nu: Exact, on_z: Exact, low: Exact, high: Exact) -> Exact:
-    """The least value of nu * f(z) + on_z * z for z from low to high, where f is the layer's unit."""
+def _payment(layer: Layer, nu: Exact, on_z: Exact, on_bit: Exact | None, low: Exact, high: Exact) -> Exact:
+    """The least value of nu * f(z) + on_z * z + on_bit * [z > 0] from low to high; f is the layer's unit."""
     if not layer.relu:
         slope = nu + on_z
         return slope * where(slope.negative(), high, low)
-    at_ends = minimum(nu * low.relu() + on_z * low, nu * high.relu() + on_z * high)
-    return where(low.negative() & high.positive() & at_ends.positive(), ZERO, at_ends)
+    at_low, at_high, at_kink = nu * low.relu() + on_z * low, nu * high.relu() + on_z * high, ZERO
+    if on_bit is not None:
+        at_low = at_low + where(low.positive(), on_bit, ZERO)
+        at_high, at_kink = at_high + where(high.positive(), on_bit, ZERO), minimum(on_bit, ZERO)
+    at_ends = minimum(at_low, at_high)
+    return where(~low.positive() & high.positive(), minimum(at_ends, at_kink), at_ends)
 
 
 def _weight_error(network: Network, layer: Layer, lower: Sequence[Exact], upper: Sequence[Exact]) -> Exact:

@@ -3,18 +3,20 @@
 A step is valid only once `duties.discharge` has confirmed those bounds.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 from flint import fmpq
 
-from .certificate import Cases, Empty, Interval, Leaf, Lemma, Multipliers, Ray, Sparse, Split, Step, rational
-from .context import Box, Context
+from . import certificate as steps
+from .certificate import Multipliers, rational
+from .context import PARTS, PHASE, Box, Context, Premise, Z
 from .duties import Duty, Weighted
 from .errors import InvalidCertificate
-from .exact import ZERO, Exact, approximately, maximum, minimum
+from .exact import ZERO, Exact, approximately, concatenate, maximum, minimum
 from .network import Network
-from .query import Constraint, Query, Variable
+from .query import Query
 
 Outcome = tuple[list[Context], list[Duty]]
 HALF = Exact.of([fmpq(1, 2)])
@@ -25,24 +27,29 @@ class Rules:
     network: Network
     query: Query
     vacuous: bool = False  # the claim is that the input set is empty, so atoms on outputs are barred
+    _atoms: dict[int, Premise] = field(default_factory=dict, init=False)
 
-    def apply(self, step: Step, context: Context) -> Outcome:
+    def apply(self, step: steps.Step, context: Context) -> Outcome:
         match step:
-            case Interval():
+            case steps.Interval():
                 return [self.interval(step, context)], []
-            case Lemma():
+            case steps.Lemma():
                 return self.lemma(step, context)
-            case Split():
+            case steps.Split():
                 return self.split(step, context), []
-            case Cases():
+            case steps.Cut():
+                return self.cut(step, context), []
+            case steps.Conflict():
+                return self.conflict(step, context), []
+            case steps.Cases():
                 return self.cases(step, context), []
-            case Leaf():
+            case steps.Leaf():
                 return [], [self.leaf(step, context)]
-            case Empty():
+            case steps.Empty():
                 self.empty(step, context)
                 return [], []
 
-    def interval(self, step: Interval, context: Context) -> Context:
+    def interval(self, step: steps.Interval, context: Context) -> Context:
         if step.layer > min(len(context.boxes), self.network.output):
             raise InvalidCertificate("interval.order", f"layer {step.layer} is not next to be bounded")
         lower, upper = self.asserted_box(context) if step.layer == 0 else self.propagated_box(step, context)
@@ -63,7 +70,7 @@ class Rules:
                 raise InvalidCertificate("interval.box", f"the atoms asserted here do not bound X_{index}")
         return Exact.of([max(lows) for lows, _ in found]), Exact.of([min(highs) for _, highs in found])
 
-    def propagated_box(self, step: Interval, context: Context) -> tuple[Exact, Exact]:
+    def propagated_box(self, step: steps.Interval, context: Context) -> tuple[Exact, Exact]:
         layer = self.network.layers[step.layer]
         centre, radius = layer.bias, ZERO
         for term in layer.terms:
@@ -73,7 +80,7 @@ class Rules:
             radius = radius + term.absolute.forward((high - low) * HALF, layer.size)
         return (centre - radius).reshape(-1).floor(step.grid), (centre + radius).reshape(-1).ceil(step.grid)
 
-    def lemma(self, step: Lemma, context: Context) -> Outcome:
+    def lemma(self, step: steps.Lemma, context: Context) -> Outcome:
         box, duties = self.box(context, step.layer, 0), []
         for sign, bounds in ((1, step.lower), (-1, step.upper)):
             if bounds is not None:
@@ -84,27 +91,49 @@ class Rules:
                 box = box.above(at, values) if sign > 0 else box.below(at, values)
         return [context.with_box(step.layer, box)], duties
 
-    def split(self, step: Split, context: Context) -> list[Context]:
+    def split(self, step: steps.Split, context: Context) -> list[Context]:
         box, at = self.box(context, step.layer, step.index), np.array([step.index])
-        variable, value = (step.layer, step.index), rational(step.value) / 2**step.scale
-        below, above = box.below(at, cut := Exact.of([value])), box.above(at, cut)
+        value = rational(step.value) / 2**step.scale
+        sides = box.below(at, bound := Exact.of([value])), box.above(at, bound)
         return [
-            context.with_box(step.layer, below).with_split(Constraint({variable: fmpq(1)}, -value, False)),
-            context.with_box(step.layer, above).with_split(Constraint({variable: fmpq(-1)}, value, True)),
+            context.with_box(step.layer, sides[above]).with_split(step.layer, step.index, value, above)
+            for above in (False, True)
         ]
 
-    def cases(self, step: Cases, context: Context) -> list[Context]:
+    def cut(self, step: steps.Cut, context: Context) -> list[Context]:
+        places, coefficients = [], [Exact.zeros(0)]
+        for part, layers in zip(PARTS, (step.z, step.a, step.phase), strict=True):
+            for layer, sparse in layers.items():
+                places += [(layer, index, part) for index in sparse.at]
+                coefficients.append(sparse.exact())
+        cut = self.premise(context, places, concatenate(coefficients), -rational(step.value) / 2**step.scale)
+        return [context.with_cut(step.name, cut.negated()), context.with_cut(step.name, cut)]
+
+    def conflict(self, step: steps.Conflict, context: Context) -> list[Context]:
+        places = [(layer, index, PHASE) for layer, index, _ in step.phases]
+        signs = [1 if active else -1 for _, _, active in step.phases]
+        cut = self.premise(context, places, Exact(np.array(signs, np.int64)), fmpq(1 - signs.count(1)))
+        listed, sides = context, dict[tuple[int, bool], list[int]]()
+        for layer, index, active in step.phases:
+            listed = listed.with_split(layer, index, fmpq(0), active)
+            sides.setdefault((layer, active), []).append(index)
+        for (layer, active), at in sides.items():
+            box = listed.boxes[layer]
+            listed = listed.with_box(layer, (box.above if active else box.below)(np.array(at), ZERO))
+        return [listed, context.with_cut(step.name, cut)]
+
+    def cases(self, step: steps.Cases, context: Context) -> list[Context]:
         if not any(step.disjunction in clause.disjunctions for clause in context.clauses):
             raise InvalidCertificate("cases.scope", f"disjunction {step.disjunction} is not asserted here")
         disjuncts = self.query.disjunctions[step.disjunction]
         return [context._replace(clauses=(*context.clauses, disjunct)) for disjunct in disjuncts]
 
-    def leaf(self, step: Leaf, context: Context) -> Duty:
+    def leaf(self, step: steps.Leaf, context: Context) -> Duty:
         self.box(context, 0, 0)
-        weighted = self.weigh(step, context, inputs_only=isinstance(step, Ray))
+        weighted = self.weigh(step, context, inputs_only=isinstance(step, steps.Ray))
         return Duty(context, step.grid, 0, np.array([0]), 0, ZERO, [weighted])
 
-    def empty(self, step: Empty, context: Context) -> None:
+    def empty(self, step: steps.Empty, context: Context) -> None:
         box = self.box(context, step.layer, step.index)
         (low,), (high,) = box.lower[[step.index]].rationals(), box.upper[[step.index]].rationals()
         if not low > high:
@@ -120,40 +149,47 @@ class Rules:
             raise InvalidCertificate("variable.exists", f"layer {layer} has no variable {index}")
         return context.boxes[layer]
 
-    def weigh(self, by: Multipliers, context: Context, inputs_only: bool = False) -> Weighted:
-        """The sum of the constraints that `by` names, each times its weight."""
-        weighted: list[tuple[fmpq, Constraint]] = []
-        for atom, weight in _weights(by.mu):
-            if not any(atom in clause.atoms for clause in context.clauses):
-                raise InvalidCertificate("mu.scope", f"atom {atom} is not asserted here")
-            if (inputs_only or self.vacuous) and not self.query.atoms[atom].on_inputs:
-                reason = "a ray" if inputs_only else "a certificate with no point of the input set"
-                raise InvalidCertificate("mu.inputs", f"atom {atom} is on the outputs, and this is {reason}")
-            weighted.append((weight, self.query.atoms[atom]))
-        split = context.last_split
-        for depth, weight in sorted(_weights(by.beta), reverse=True):
-            while split and split.depth > depth:
-                split = split.earlier
-            if not split or split.depth != depth:
-                raise InvalidCertificate("beta.scope", f"there is no split {depth} on this path")
-            weighted.append((weight, split.constraint))
+    def premise(
+        self, context: Context, places: list[tuple[int, int, int]], coefficients: Exact, constant: fmpq
+    ) -> Premise:
+        for layer, index, part in places:
+            self.box(context, layer, index)
+            if part != Z and not self.network.layers[layer].relu:
+                raise InvalidCertificate("cut.relu", f"layer {layer} is not a ReLU layer")
+        top = max(places, default=(0,))[0]
+        return Premise(np.array(places, np.int64).reshape(-1, 3), coefficients, constant, False, top)
 
-        terms: dict[Variable, fmpq] = {}
-        for weight, constraint in weighted:
-            for variable, coefficient in constraint.terms.items():
-                terms[variable] = terms.get(variable, 0) + weight * coefficient
-        self.box(context, *max(terms, default=(0, 0)))  # the last layer; those before it have boxes too
+    def weigh(self, by: Multipliers, context: Context, inputs_only: bool = False) -> Weighted:
+        """The premises that `by` names, with their weights."""
+        premises = [self.atom(atom, context, inputs_only) for atom in by.mu.at] if by.mu else []
+        if by.beta:
+            count = context.last_split.depth + 1 if context.last_split else 0
+            if max(by.beta.at) >= count:
+                raise InvalidCertificate("beta.scope", f"there is no split {max(by.beta.at)} on this path")
+            latest = list(islice(context.splits(), count - min(by.beta.at)))
+            premises += [latest[count - 1 - depth].premise for depth in by.beta.at]
+        if by.gamma:
+            if unknown := [name for name in by.gamma.at if name not in context.cuts]:
+                raise InvalidCertificate("gamma.scope", f"there is no cut {unknown[0]} here")
+            premises += [context.cuts[name] for name in by.gamma.at]
+        weights = [sparse.exact() for sparse in (by.mu, by.beta, by.gamma) if sparse]
+        if negative := [min(each.rationals()) for each in weights if each.negative().any()]:
+            raise InvalidCertificate(
+                "weight.sign", f"the multiplier {approximately(negative[0])} is negative"
+            )
+
+        self.box(context, top := max((premise.top for premise in premises), default=0), 0)
         for layer, hints in (*by.alpha.items(), *by.lam.items()):
             self.box(context, layer, max(hints.at))
-        constant = sum((weight * constraint.constant for weight, constraint in weighted), fmpq(0))
-        strict = any(weight > 0 and constraint.strict for weight, constraint in weighted)
-        return Weighted(Constraint(terms, constant, strict), by)
+        active = [split.active for split in context.splits() if split.active] if by.gamma else []
+        return Weighted(premises, weights, active, by, max([top, *by.lam]))
 
-
-def _weights(sparse: Sparse | None) -> list[tuple[int, fmpq]]:
-    if sparse is None:
-        return []
-    weights = sparse.exact().rationals()
-    if min(weights) < 0:
-        raise InvalidCertificate("weight.sign", f"the multiplier {approximately(min(weights))} is negative")
-    return list(zip(sparse.at, weights, strict=True))
+    def atom(self, number: int, context: Context, inputs_only: bool) -> Premise:
+        if not any(number in clause.atoms for clause in context.clauses):
+            raise InvalidCertificate("mu.scope", f"atom {number} is not asserted here")
+        if (inputs_only or self.vacuous) and not self.query.atoms[number].on_inputs:
+            reason = "a ray" if inputs_only else "a certificate with no point of the input set"
+            raise InvalidCertificate("mu.inputs", f"atom {number} is on the outputs, and this is {reason}")
+        if number not in self._atoms:
+            self._atoms[number] = Premise.of(self.query.atoms[number])
+        return self._atoms[number]

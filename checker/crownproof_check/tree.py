@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from .certificate import Cases, Interval, Lemma, Split, Step
+from .certificate import Cases, Conflict, Cut, Interval, Lemma, Split, Step
 from .context import Context
 from .duties import Duty, discharge
 from .errors import InvalidCertificate
@@ -52,7 +52,9 @@ def _owner(number: int, jobs: int) -> int:
 
 def _subtrees(rules: Rules, node: _Node) -> int:
     if not isinstance(step := node.step, Cases):
-        return 2 if isinstance(step, Split) else 1 if isinstance(step, Interval | Lemma) else 0
+        return (
+            2 if isinstance(step, Split | Cut | Conflict) else 1 if isinstance(step, Interval | Lemma) else 0
+        )
     if step.disjunction >= len(rules.query.disjunctions):
         raise InvalidCertificate("cases.scope", f"there is no disjunction {step.disjunction}", node.number)
     return len(rules.query.disjunctions[step.disjunction])
