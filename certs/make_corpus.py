@@ -13,7 +13,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent / "tests"))
 
-from generator import invalid, malformed, problems, rounding, valid  # noqa: E402
+from generator import cuts, invalid, malformed, problems, rounding, valid  # noqa: E402
 
 
 def text(document):
@@ -47,7 +47,8 @@ def main():
         shutil.rmtree(HERE / folder, ignore_errors=True)
         (HERE / folder).mkdir()
     problems.write()
-    rows = [write(entry) for module in (valid, rounding, invalid, malformed) for entry in module.entries()]
+    modules = (valid, rounding, invalid, malformed, cuts)
+    rows = [write(entry) for module in modules for entry in module.entries()]
     with (HERE / "corpus.csv").open("w", newline="") as file:
         index = csv.writer(file, lineterminator="\n")
         index.writerow(["certificate", "model", "query", "expect", "verdict", "why"])

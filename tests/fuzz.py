@@ -84,7 +84,12 @@ def _proofs():
     cut = {"step": "split", "layer": 0, "index": 0, "value": -1, "scale": 1}
     empty = {"step": "empty", "layer": 0, "index": 0}
     deeper = leaf | {"beta": _sparse({1: 1})}
+    plane = {"step": "cut", "name": 1, "a": {"1": _sparse({1: 1})}, "phase": {"1": _sparse({1: -5})}}
+    conflict = {"step": "conflict", "name": 0, "phases": [[1, 1, True]]}
+    by_plane = {"step": "leaf", "gamma": _sparse({1: 1}), "lambda": {"1": _sparse({1: 0})}}
+    by_conflict = {"step": "leaf", "gamma": _sparse({0: 1, 1: 0})}
     return [
+        [*boxes, plane, by_plane, cases, conflict, leaf, split, leaf, by_conflict, ray],
         [*boxes, cases, split, leaf, leaf, ray],
         [*(box | {"grid": 16} for box in boxes), lemma, cases, split, hinted, leaf, boxes[0], empty],
         [cases, *boxes, cut, empty, split, deeper, deeper, boxes[0], ray],
@@ -102,7 +107,8 @@ class CertificateTarget:
         for word in (
             "step", "interval", "lemma", "split", "cases", "leaf", "ray", "empty", "layer", "grid", "index",
             "value", "scale", "disjunction", "lower", "upper", "by", "at", "values", "mu", "beta", "alpha",
-            "lambda", "point", "external", "steps", "sat", "unsat", "1/3",
+            "lambda", "point", "external", "steps", "sat", "unsat", "1/3", "cut", "conflict", "name", "z",
+            "a", "phase", "phases", "gamma",
         )
     )  # fmt: skip
     values = (

@@ -10,7 +10,7 @@ import math
 import re
 import zlib
 from collections import Counter, defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
@@ -71,9 +71,20 @@ class Layer(NamedTuple):
 
 
 class Constraint(NamedTuple):
+    """Each dict maps (layer, index) to a coefficient: on z, and for a cut also on a and on b."""
+
     terms: dict
     constant: Fraction
     strict: bool
+    outputs: dict = {}  # noqa: RUF012
+    bits: dict = {}  # noqa: RUF012
+
+    def layers(self):
+        return [layer for layer, _ in [*self.terms, *self.outputs, *self.bits]]
+
+    def negated(self):
+        terms, outputs, bits = ({v: -c for v, c in d.items()} for d in (self.terms, self.outputs, self.bits))
+        return Constraint(terms, -self.constant, not self.strict, outputs, bits)
 
     def mentions_output(self):
         return any(layer > 0 for layer, _ in self.terms)
@@ -158,6 +169,12 @@ def record(required, optional, also=lambda value: True):
     )
 
 
+def is_phase(value):
+    return (
+        type(value) is list and len(value) == 3 and all(map(is_index, value[:2])) and type(value[2]) is bool
+    )
+
+
 def lines_up(sparse):
     at, by = sparse["at"], sparse.get("by")
     return 0 < len(at) == len(set(at)) == len(sparse["values"]) and (by is None or len(by) == len(at))
@@ -169,7 +186,8 @@ VALUES, AT = {"values": list_of(is_number)}, {"at": list_of(is_index)}
 LAYER, INDEX = {"layer": is_index}, {"index": is_index}
 is_sparse = record(AT | VALUES, SCALE, lines_up)
 is_hints = map_of(lambda key: text("0|[1-9][0-9]{0,15}")(key) and is_index(int(key)), is_sparse)
-MULTIPLIERS = {"mu": nullable(is_sparse), "beta": nullable(is_sparse), "alpha": is_hints, "lambda": is_hints}
+WEIGHTS, CUT_PARTS = ("mu", "beta", "gamma"), ("z", "a", "phase")
+MULTIPLIERS = dict.fromkeys(WEIGHTS, nullable(is_sparse)) | {"alpha": is_hints, "lambda": is_hints}
 is_bounds = nullable(
     record(AT | VALUES, SCALE | {"by": nullable(list_of(record({}, MULTIPLIERS)))}, lines_up)
 )
@@ -177,6 +195,8 @@ STEPS = {
     "interval": (LAYER, GRID),
     "lemma": (LAYER, GRID | {"lower": is_bounds, "upper": is_bounds}),
     "split": (LAYER | INDEX, SCALE | {"value": is_number}),
+    "cut": ({"name": is_index}, dict.fromkeys(CUT_PARTS, is_hints) | SCALE | {"value": is_number}),
+    "conflict": ({"name": is_index, "phases": list_of(is_phase)}, {}),
     "cases": ({"disjunction": is_index}, {}),
     "leaf": ({}, MULTIPLIERS | GRID),
     "ray": ({}, MULTIPLIERS | GRID),
@@ -264,11 +284,12 @@ def passed_back(layer, low, high, nu, alpha, grid):
     return floor(grid, nu * (int(low + high > 0) if alpha is None else alpha))
 
 
-def least(layer, low, high, nu, rest):
-    """The least value of nu * f(z) + rest * z."""
+def least(layer, low, high, nu, rest, q):
+    """The infimum of nu * f(z) + rest * z + q * b(z)."""
     if not layer.relu:
         return (nu + rest) * (high if nu + rest < 0 else low)
-    return min(nu * layer.f(z) + rest * z for z in ([low, high, 0] if low < 0 < high else [low, high]))
+    ends = [nu * layer.f(z) + rest * z + q * (z > 0) for z in (low, high)]
+    return min([*ends, Fraction(0), q] if low <= 0 < high else ends)
 
 
 # Sections 5 to 7: contexts, the walk and the steps
@@ -297,6 +318,8 @@ class Context:
     outputs_allowed: bool = True
     boxes: tuple = ()
     splits: tuple = ()
+    cuts: dict = field(default_factory=dict)
+    known: frozenset = frozenset()  # the variables whose bit is 1
 
     def names(self, layer, indices=()):
         need(layer < len(self.boxes), "variable.bounded")
@@ -310,15 +333,17 @@ class Context:
 
     def weighted(self, multipliers):
         """The pairs (weight, constraint), once every condition on the multipliers is checked."""
-        mu, beta = entries(multipliers.get("mu")), entries(multipliers.get("beta"))
+        mu, beta, gamma = (entries(multipliers.get(name)) for name in WEIGHTS)
         atoms = self.asserted()
-        need(all(weight >= 0 for weight in [*mu.values(), *beta.values()]), "weight.sign")
+        need(all(weight >= 0 for weight in [*mu.values(), *beta.values(), *gamma.values()]), "weight.sign")
         need(all(n in atoms for n in mu), "mu.scope")
         need(self.outputs_allowed or not any(atoms[n].mentions_output() for n in mu), "mu.inputs")
         need(all(depth < len(self.splits) for depth in beta), "beta.scope")
+        need(all(name in self.cuts for name in gamma), "gamma.scope")
         pairs = [(mu[n], atoms[n]) for n in mu] + [(beta[depth], self.splits[depth]) for depth in beta]
+        pairs += [(gamma[name], self.cuts[name]) for name in gamma]
         for _, constraint in pairs:
-            for layer, _ in constraint.terms:
+            for layer in constraint.layers():
                 self.names(layer)
         for name in ("alpha", "lambda"):
             for layer, hint in hints(multipliers, name).items():
@@ -326,7 +351,7 @@ class Context:
         return pairs
 
     def top(self, multipliers):
-        mentioned = [layer for _, constraint in self.weighted(multipliers) for layer, _ in constraint.terms]
+        mentioned = [layer for _, constraint in self.weighted(multipliers) for layer in constraint.layers()]
         return max([0, *mentioned, *hints(multipliers, "lambda")])
 
     def walk(self, own, multipliers, top, grid):
@@ -335,11 +360,14 @@ class Context:
         sides = [box.sides if grid is None else box.widened() for box in self.boxes]
         sizes = [[max(abs(layers[k].f(end)) for end in side) for side in box] for k, box in enumerate(sides)]
         alphas, chosen = hints(multipliers, "alpha"), hints(multipliers, "lambda")
-        total, s, nu = Fraction(0), defaultdict(Fraction, own), defaultdict(Fraction)
+        total, s, t, q = Fraction(0), defaultdict(Fraction, own), defaultdict(Fraction), defaultdict(Fraction)
         for weight, constraint in self.weighted(multipliers):
             total += weight * constraint.constant
-            for variable, coefficient in constraint.terms.items():
-                s[variable] += weight * coefficient
+            for form, part in ((s, constraint.terms), (t, constraint.outputs), (q, constraint.bits)):
+                for variable, coefficient in part.items():
+                    form[variable] += weight * coefficient
+        total += sum(q.pop(variable, 0) for variable in self.known)
+        nu = defaultdict(Fraction, {variable: floor(grid, c) for variable, c in t.items()})
 
         for k in range(top, -1, -1):
             layer, lambdas = layers[k], []
@@ -351,7 +379,7 @@ class Context:
                 else:
                     alpha = alphas.get(k, {}).get(i)
                     lam = floor(grid, s[k, i]) + passed_back(layer, low, high, nu[k, i], alpha, grid)
-                total += least(layer, low, high, nu[k, i], s[k, i] - lam)
+                total += least(layer, low, high, nu[k, i], s[k, i] - lam, floor(grid, q[k, i]))
                 lambdas.append(lam)
             if k == 0:
                 return total
@@ -434,7 +462,30 @@ class Context:
             (self.boxes[k].narrowed(index, high=t), Constraint({(k, index): 1}, -t, False)),
             (self.boxes[k].narrowed(index, low=t), Constraint({(k, index): -1}, t, True)),
         ]
-        return [replace(self.with_box(k, box), splits=(*self.splits, split)) for box, split in halves]
+        below, above = (replace(self.with_box(k, box), splits=(*self.splits, split)) for box, split in halves)
+        return [below, replace(above, known=self.known | {(k, index)}) if t >= 0 else above]
+
+    def with_cut(self, name, cut):
+        for layer, index in [*cut.terms, *cut.outputs, *cut.bits]:
+            self.names(layer, [index])
+        need(all(self.problem.layers[layer].relu for layer, _ in [*cut.outputs, *cut.bits]), "cut.relu")
+        return replace(self, cuts=self.cuts | {name: cut})
+
+    def cut(self, step):
+        z, a, b = (
+            {(layer, index): c for layer, row in hints(step, part).items() for index, c in row.items()}
+            for part in CUT_PARTS
+        )
+        plane = Constraint(z, -Fraction(step.get("value", 0)) / 2 ** step.get("scale", 0), False, a, b)
+        return [self.with_cut(step["name"], side) for side in (plane.negated(), plane)]
+
+    def conflict(self, step):
+        assumed, bits, constant = self, defaultdict(Fraction), Fraction(1 - len(step["phases"]))
+        for layer, index, active in step["phases"]:
+            assumed = assumed.split({"layer": layer, "index": index})[active]
+            bits[layer, index] += 1 if active else -1
+            constant += 0 if active else 1
+        return [assumed, self.with_cut(step["name"], Constraint({}, constant, False, bits=bits))]
 
     def cases(self, step):
         n = step["disjunction"]

@@ -24,7 +24,8 @@ CONDITIONS = {
 }
 # Without one of these, a certificate that breaks it has no meaning.
 CANNOT_BE_WAIVED = {"format", "point.size", "tree.surplus", "interval.order", "interval.box"}
-CANNOT_BE_WAIVED |= {"variable.bounded", "variable.exists", "mu.scope", "beta.scope", "cases.scope"}
+CANNOT_BE_WAIVED |= {"variable.bounded", "variable.exists", "mu.scope", "cases.scope"}
+CANNOT_BE_WAIVED |= {"beta.scope", "gamma.scope"}
 
 
 def each(rows):

@@ -29,7 +29,7 @@ from random_problems import (
 from test_oracle import agrees_with_z3, verify
 
 MUTANTS, STEP_BUDGET = 30, 1500  # a long certificate gets fewer mutants
-KINDS = ["interval", "lemma", "split", "cases", "leaf", "ray", "empty"]
+KINDS = ["interval", "lemma", "split", "cut", "conflict", "cases", "leaf", "ray", "empty"]
 EXPONENTS = [0, 1, 10, 30, 31, 32, 62, 63, 64, 200, 1200]
 
 
@@ -130,6 +130,8 @@ def random_step(rng, kind):
         "interval": {"layer": layer},
         "lemma": {"layer": layer, rng.choice(["lower", "upper"]): random_sparse(rng)},
         "split": {"layer": layer, "index": index, "value": nearby(rng, 0)},
+        "cut": {"name": 0, rng.choice(["z", "a", "phase"]): {str(layer): random_sparse(rng)}, "value": 0},
+        "conflict": {"name": 0, "phases": [[layer, i, rng.random() < 0.5] for i in range(index)]},
         "cases": {"disjunction": rng.randrange(2)},
         "empty": {"layer": layer, "index": index},
     }
@@ -152,14 +154,15 @@ def change_exponent(rng, certificate):
 
 
 def change_index(rng, certificate):
-    record, key = pick(rng, certificate, "at", "layer", "index", "disjunction")
+    record, key = pick(rng, certificate, "at", "layer", "index", "disjunction", "name")
     if key:
         holder, place = (record[key], rng.randrange(len(record[key]))) if key == "at" else (record, key)
         holder[place] = rng.choice([holder[place] + 1, abs(holder[place] - 1), rng.randrange(12), 2**53 - 1])
 
 
 def drop_field(rng, certificate):
-    record, key = pick(rng, certificate, "mu", "beta", "alpha", "lambda", "by", "lower", "upper", "grid")
+    keys = ["mu", "beta", "gamma", "alpha", "lambda", "by", "lower", "upper", "grid", "z", "a", "phase"]
+    record, key = pick(rng, certificate, *keys)
     record.pop(key, None)
 
 
@@ -173,8 +176,8 @@ def add_hint(rng, certificate):
     record, key = pick(rng, certificate, "mu", "beta", "lower", "upper")
     if key in ("lower", "upper") and (bounds := record[key]):
         record = rng.choice(bounds.setdefault("by", [{} for _ in bounds["at"]]))
-    name = rng.choice(["mu", "beta", "alpha", "lambda", "lambda"])
-    if name in ("mu", "beta"):
+    name = rng.choice(["mu", "beta", "gamma", "alpha", "lambda", "lambda"])
+    if name in ("mu", "beta", "gamma"):
         record[name] = random_sparse(rng)
     else:
         record.setdefault(name, {})[str(rng.randrange(4))] = random_sparse(rng)
@@ -220,6 +223,15 @@ def split_a_leaf(rng, certificate):
         steps[i : i + 1] = [split, *rng.sample(sides, 2)]
 
 
+def cut_a_leaf(rng, certificate):
+    """The tree stays whole: each side keeps the leaf, or weighs the new cut too, or weighs it alone."""
+    steps = certificate["steps"]
+    if leaves := [i for i, step in enumerate(steps) if step["step"] in ("leaf", "ray")]:
+        i, weight = rng.choice(leaves), {"gamma": {"at": [0], "values": [nearby(rng, 1)]}}
+        sides = rng.choices([steps[i], steps[i] | weight, {"step": "leaf"} | weight], k=2)
+        steps[i : i + 1] = [random_step(rng, rng.choice(["cut", "conflict"])), *map(deepcopy, sides)]
+
+
 STEP_MUTATIONS = [
     change_number,
     change_number,
@@ -231,6 +243,7 @@ STEP_MUTATIONS = [
     change_kind,
     rearrange_steps,
     split_a_leaf,
+    cut_a_leaf,
 ]
 
 

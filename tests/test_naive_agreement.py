@@ -15,6 +15,7 @@ from verdicts import naive_verdict, verdict
 
 HAIR = Fraction(1, 2**3000)
 OUT_OF_REACH = "(<= Y_0 -1e90)"  # the last atom of each query, which only the leaves use
+NAMES = [0, 1, 7]  # of cuts: few, so that some are replaced
 
 
 def weights(rng, *shape):
@@ -64,6 +65,17 @@ def convolution(rng, path):
     return 6, 1
 
 
+def whole(rng, path):
+    """Small integers, so that integer inputs often put a ReLU exactly at its kink."""
+    widths = [rng.randint(1, 2) for _ in range(rng.randint(3, 4))]
+    layers = [
+        ([rng.choices([-1, 0, 1, 2], k=columns) for _ in range(rows)], rng.choices([-1, 0, 0, 1], k=rows))
+        for rows, columns in zip(widths[1:], widths, strict=False)
+    ]
+    save_mlp(path, *layers)
+    return widths[0], widths[-1]
+
+
 def some_grid(rng):
     return rng.choice([None, None, 0, 3, 12, 24, 30, 45, 70])
 
@@ -77,25 +89,46 @@ def some_sparse(rng, indices, signed):
     return {"at": at, "values": [str(some_number(rng, signed)) for _ in at], "scale": rng.choice([0, 0, 2])}
 
 
+def some_layered(rng, context, chance, relu_only=False):
+    return {
+        str(k): some_sparse(rng, range(len(box.sides)), signed=True)
+        for k, box in enumerate(context.boxes)
+        if rng.random() < chance and (context.problem.layers[k].relu or not relu_only)
+    }
+
+
 def some_multipliers(rng, context):
-    chosen = {}
-    for name, count in (("mu", len(context.problem.atoms) - 1), ("beta", len(context.splits))):
-        if count and rng.random() < 0.5:
-            chosen[name] = some_sparse(rng, range(count), signed=False)
-    for name, chance in (("alpha", 0.4), ("lambda", 0.1)):
-        chosen[name] = {
-            str(k): some_sparse(rng, range(len(box.sides)), signed=True)
-            for k, box in enumerate(context.boxes)
-            if rng.random() < chance
-        }
+    chosen = {"alpha": some_layered(rng, context, 0.4), "lambda": some_layered(rng, context, 0.1)}
+    for name, indices, chance in [
+        ("mu", range(len(context.problem.atoms) - 1), 0.5),
+        ("beta", range(len(context.splits)), 0.5),
+        ("gamma", list(context.cuts), 0.8),
+    ]:
+        if indices and rng.random() < chance:
+            chosen[name] = some_sparse(rng, indices, signed=False)
     return chosen
+
+
+def some_cut(rng, context):
+    parts = {"z": some_layered(rng, context, 0.2), "a": some_layered(rng, context, 0.4, relu_only=True)}
+    parts |= {"phase": some_layered(rng, context, 0.8, relu_only=True), "scale": rng.choice([0, 0, 3])}
+    return {"step": "cut", "name": rng.choice(NAMES), "value": str(some_number(rng)), **parts}
+
+
+def some_conflict(rng, context):
+    layers = enumerate(context.problem.layers)
+    relus = [[k, index] for k, layer in layers if layer.relu for index in range(len(layer.bias))]
+    phases = [[*rng.choice(relus), rng.random() < 0.5] for _ in range(rng.randint(0, 3) if relus else 0)]
+    return {"step": "conflict", "name": rng.choice(NAMES), "phases": phases}
 
 
 def some_step(rng, context):
     """A step to come before the lemma that is tested."""
     layer = rng.randrange(len(context.boxes))
     index = rng.randrange(len(context.boxes[layer].sides))
-    kind = rng.choice(["split", "split", "interval", "lemma"])
+    kind = rng.choice(["split", "split", "interval", "lemma", "cut", "cut", "conflict", "conflict"])
+    if kind in ("cut", "conflict"):
+        return (some_cut if kind == "cut" else some_conflict)(rng, context)
     if kind == "split":
         value = rng.choice([0, sum(context.boxes[layer].sides[index]) / 2, some_number(rng)])
         return {"step": kind, "layer": layer, "index": index, "value": str(value)}
@@ -119,12 +152,27 @@ def best(rng, context):
     return lemma
 
 
+def proof(problem, point, path, last):
+    """A certificate that follows `path`, a list of (step, child), to `last`. Leaves close the rest."""
+    leaf = {"step": "leaf", "mu": {"at": [len(problem.atoms) - 1], "values": [1]}}
+    steps = [each for step, child in path for each in [step, *[leaf] * child]]
+    steps += [last, *[leaf] * len(naive_checker.open_contexts(problem, steps))]
+    document = {"format": "crownproof", "version": 1, "claim": "unsat", **problem.digests}
+    return document | {"point": {"values": list(map(str, point))}, "steps": steps}
+
+
+def first_boxes(rng, problem):
+    """The path that gives each layer a box, and its context."""
+    steps = [{"step": "interval", "layer": k, "grid": some_grid(rng)} for k in range(len(problem.layers))]
+    return [(step, 0) for step in steps], naive_checker.open_contexts(problem, steps)[0]
+
+
 def all_verdicts(path, files, document):
     path.write_text(json.dumps(document))
     return {naive_verdict(path, **files), verdict(path, **files), verdict(path, **files, reference=True)}
 
 
-@pytest.mark.parametrize("build", [dense, residual, convolution])
+@pytest.mark.parametrize("build", [dense, residual, convolution, whole])
 @pytest.mark.parametrize("seed", range(30 * LONG))
 def test_the_tightest_lemma_is_the_same(tmp_path, build, seed):
     rng = random.Random(f"{build.__name__} {seed}")
@@ -136,16 +184,13 @@ def test_the_tightest_lemma_is_the_same(tmp_path, build, seed):
     save_query(files["query"], box, outputs, *atoms)
 
     problem = naive_checker.Problem(**files)
-    steps = [{"step": "interval", "layer": k, "grid": some_grid(rng)} for k in range(len(problem.layers))]
-    (context,) = naive_checker.open_contexts(problem, steps)
-    for _ in range(rng.randint(0, 3)):
-        steps.append(some_step(rng, context))
-        context = context.children(steps[-1])[0]
+    path, context = first_boxes(rng, problem)
+    for _ in range(rng.randint(0, 5)):
+        step = some_step(rng, context)
+        child, context = rng.choice(list(enumerate(context.children(step))))
+        path.append((step, child))
     lemma = best(rng, context)
-    leaf = {"step": "leaf", "mu": {"at": [len(problem.atoms) - 1], "values": [1]}}
-    steps += [lemma] + [leaf] * (1 + len(context.splits))
-    document = {"format": "crownproof", "version": 1, "claim": "unsat", **problem.digests}
-    document |= {"point": {"values": [f"{low}/10" for low in lows]}, "steps": steps}
+    document = proof(problem, [Fraction(low, 10) for low in lows], path, lemma)
     assert all_verdicts(tmp_path / "tight.json", files, document) == {"unsat"}
 
     for side, hair in (("lower", HAIR), ("upper", -HAIR)):
@@ -154,6 +199,59 @@ def test_the_tightest_lemma_is_the_same(tmp_path, build, seed):
             values[i] = str(Fraction(value) + hair)
             assert all_verdicts(tmp_path / "too-tight.json", files, document) == {"lemma.bound"}
             values[i] = value
+
+
+def weighted_sum(cut, z):
+    """A cut's sum at the values z of each layer, from the definitions of a and b."""
+    units = {"z": lambda value: value, "a": lambda value: max(value, 0), "phase": lambda value: value > 0}
+    return sum(
+        coefficient * unit(z[layer][index])
+        for part, unit in units.items()
+        for layer, row in naive_checker.hints(cut, part).items()
+        for index, coefficient in row.items()
+    )
+
+
+def child_of(step, z):
+    """The child that the specification says has this input."""
+    match step["step"]:
+        case "split":
+            return int(z[step["layer"]][step["index"]] > Fraction(step["value"]))
+        case "cut":
+            return int(weighted_sum(step, z) <= Fraction(step["value"]) / 2 ** step["scale"])
+        case "conflict":
+            return int(any((z[layer][index] > 0) != active for layer, index, active in step["phases"]))
+    return 0
+
+
+@pytest.mark.parametrize("seed", range(60 * LONG))
+def test_no_bound_shuts_out_an_input_of_the_context(tmp_path, seed):
+    """The path follows one input, which lies on many of its cuts, kinks and faces."""
+    rng = random.Random(seed)
+    files = {"network": tmp_path / "model.onnx", "query": tmp_path / "query.vnnlib"}
+    inputs, outputs = whole(rng, files["network"])
+    point = rng.choices([-1, 0, 0, 1], k=inputs)
+    box = [(x - rng.choice([0, 0, 1]), x + rng.choice([0, 1, 2])) for x in point]
+    save_query(files["query"], box, outputs, OUT_OF_REACH)
+
+    problem = naive_checker.Problem(**files)
+    z = problem.evaluate(list(map(Fraction, point)))
+    path, context = first_boxes(rng, problem)
+    for _ in range(8):
+        step = some_step(rng, context)
+        if step["step"] == "cut" and rng.random() < 0.7:
+            step |= {"value": str(weighted_sum(step, z)), "scale": 0}
+        path.append((step, child_of(step, z)))
+        context = context.children(step)[path[-1][1]]
+    lemma = best(rng, context)
+    for values, box in zip(z, context.children(lemma)[0].boxes, strict=True):
+        assert all(low <= value <= high for value, (low, high) in zip(values, box.sides, strict=True))
+
+    document = proof(problem, point, path, lemma)
+    assert all_verdicts(tmp_path / "true.json", files, document) == {"unsat"}
+    side, hair = rng.choice([("lower", HAIR), ("upper", -HAIR)])
+    lemma[side]["values"][0] = str(z[lemma["layer"]][lemma[side]["at"][0]] + hair)
+    assert all_verdicts(tmp_path / "false.json", files, document) == {"lemma.bound"}
 
 
 @pytest.mark.parametrize("seed", range(4 * LONG))

@@ -51,14 +51,19 @@ def sparse(entries, **more):
     return {"at": list(entries), "values": list(entries.values()), **more}
 
 
-def by(mu=None, beta=None, alpha=None, lam=None):
-    """Multipliers. `mu` and `beta` map indices to numbers, and the hints map layers to such maps."""
-    weights = {name: sparse(entries) for name, entries in (("mu", mu), ("beta", beta)) if entries}
-    return weights | {
-        name: {str(layer): sparse(entries) for layer, entries in hints.items()}
-        for name, hints in (("alpha", alpha), ("lambda", lam))
-        if hints
+def _layered(fields):
+    return {
+        name: {str(layer): sparse(entries) for layer, entries in layers.items()}
+        for name, layers in fields.items()
+        if layers
     }
+
+
+def by(mu=None, beta=None, gamma=None, alpha=None, lam=None):
+    """Multipliers. The weights map indices to numbers, and the hints map layers to such maps."""
+    weights = {"mu": mu, "beta": beta, "gamma": gamma}
+    hints = _layered({"alpha": alpha, "lambda": lam})
+    return {name: sparse(entries) for name, entries in weights.items() if entries} | hints
 
 
 def _step(kind, **fields):
@@ -79,6 +84,14 @@ def lemma(layer, lower=None, upper=None, grid=None):
 
 def split(layer, index, value=None, scale=None):
     return _step("split", layer=layer, index=index, value=value, scale=scale)
+
+
+def cut(name, value=None, scale=None, **parts):
+    return _step("cut", name=name, **_layered(parts), value=value, scale=scale)
+
+
+def conflict(name, *phases):
+    return _step("conflict", name=name, phases=list(map(list, phases)))
 
 
 def cases(disjunction):

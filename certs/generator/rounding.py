@@ -4,11 +4,14 @@ from fractions import Fraction
 
 from naive_checker import open_contexts
 
-from .notation import boxes, by, leaf, lemma, number, proof, sparse, split
+from .notation import boxes, by, conflict, cut, leaf, lemma, number, proof, sparse, split
 from .problems import load
 
 HAIR = Fraction(1, 2**200)
 HINTS = by(mu={0: "1/3"}, beta={0: "1/5"}, alpha={1: {0: "1/3", 2: "5/7"}}, lam={1: {1: "-2/9"}})
+CUT_HINTS = HINTS | by(gamma={3: "5/7", 8: "2/3"})
+PLANE = cut(3, "1/7", z={0: {0: "2/5"}, 1: {2: "-1/3"}}, a={1: {0: "-4/3", 1: "6/5"}},
+            phase={1: {0: "9/7", 1: "-8/3", 2: "-3/11"}})  # fmt: skip
 
 
 def tight_lemma(context, layer, grid, multipliers):
@@ -27,15 +30,18 @@ def tightened(step, side):
     return step | {side: step[side] | {"values": [*others, number(moved)]}}
 
 
-def family(model, label, grid, box_grid, cut):
-    """One valid certificate, and its two neighbours whose last lemma says too much."""
+def family(model, label, grid, box_grid, *opening, multipliers=HINTS):
+    """One valid certificate, and its two neighbours whose last lemma says too much.
+
+    Each step of the opening has two subtrees. The lemmas are in the last one's first, and the others' second.
+    """
     name, query = f"{model}-{label}", f"{model}-large"
     problem = load(query)
     output, atom = len(problem.layers) - 1, len(problem.atoms) - 1
-    steps = [*boxes(output + 1, box_grid), cut]
-    for layer, hints in [*((k, None) for k in range(1, output + 1)), (1, HINTS), (output, HINTS)]:
-        steps.append(tight_lemma(open_contexts(problem, steps)[-1], layer, grid, hints))
     leaves = [leaf(grid=grid, mu={atom: 1})] * 2
+    steps = [*boxes(output + 1, box_grid), *(step for fork in opening for step in (fork, leaves[0]))][:-1]
+    for layer, hints in [*((k, None) for k in range(1, output + 1)), (1, multipliers), (output, multipliers)]:
+        steps.append(tight_lemma(open_contexts(problem, steps)[-1], layer, grid, hints))
     yield proof(name, "Each bound is exactly what the walk gives.", query, *steps, *leaves)
     for side in ("lower", "upper"):
         why = f"The last {side} bound of valid/{name}.json, tighter by 2^-200."
@@ -45,10 +51,13 @@ def family(model, label, grid, box_grid, cut):
 
 
 def entries():
-    cut = split(1, 0, "1/9")
+    ninth = split(1, 0, "1/9")
+    cuts = [PLANE, conflict(8, (1, 0, False), (1, 1, True), (1, 2, False)), split(1, 1), ninth]
     for model in ("convolution", "residual", "extreme"):
-        yield from family(model, "exact", None, None, cut)
-        yield from family(model, "coarse-grid", 3, 2, cut)
-        yield from family(model, "middle-grid", 24, 20, cut)
-        yield from family(model, "fine-grid", 48, 30, cut)
+        yield from family(model, "exact", None, None, ninth)
+        yield from family(model, "coarse-grid", 3, 2, ninth)
+        yield from family(model, "middle-grid", 24, 20, ninth)
+        yield from family(model, "fine-grid", 48, 30, ninth)
+        for label, grid, box_grid in (("exact", None, None), ("coarse-grid", 3, 2), ("middle-grid", 24, 20)):
+            yield from family(model, f"cuts-{label}", grid, box_grid, *cuts, multipliers=CUT_HINTS)
     yield from family("residual", "crossed-box", 24, 20, split(0, 0, -9))

@@ -34,6 +34,8 @@ def witnesses():
     yield witness("sat-on-the-box-edge", "Only x = 2 reaches 2.", "abs-at-least-2", [2], expect="sat")
     yield witness("sat-at-zero", "Only x = 0 reaches 0.", "abs-at-most-0", [0])
     yield witness("sat-negative-input", "Any point of the box will do.", "abs-at-most-5", [-1])
+    yield witness("sat-mixed-atom", "Only x = -1 has y - x >= 2.", "abs-far-above-x", [-1])
+    yield witness("sat-positive-box", "Any point of the box will do.", "abs-positive", ["3/2"])
     yield witness("sat-decimal", "The query's 0.1 is exactly a tenth.", "abs-equals-a-tenth", ["-1/10"])
     yield witness("sat-unreduced", "A fraction may have common factors, and zeros before p.",
                   "abs-equals-a-tenth", ["003/30"])
