@@ -15,7 +15,7 @@ import torch
 
 from builders import save_hard_problem, save_query
 from conftest import EXAMPLES
-from crownproof import ascent, attempts, lemmas, proof_file, slack, verify
+from crownproof import ascent, attempts, checker_process, lemmas, slack, verify
 from crownproof.job import EFFORTS
 from crownproof_check import check, duties
 from crownproof_check.cli import main as check_main
@@ -113,7 +113,7 @@ def test_a_checker_that_gives_no_receipt_is_unknown(monkeypatch, tmp_path, proof
     broken = tmp_path / "broken"
     broken.write_text(f"#!/bin/sh\n{script}\n")
     broken.chmod(0o700)
-    monkeypatch.setattr(proof_file.sys, "executable", str(broken))
+    monkeypatch.setattr(checker_process.sys, "executable", str(broken))
     assert verify(FRAGILE, network=MODEL, proof=proof).verdict == "unknown"
 
 
@@ -162,8 +162,8 @@ def test_the_deadline_holds_during_the_check(monkeypatch, tmp_path, proof):
     slow = tmp_path / "slow"
     slow.write_text("#!/bin/sh\nsleep 1000\n")
     slow.chmod(0o700)
-    monkeypatch.setattr(proof_file.sys, "executable", str(slow))
-    monkeypatch.setattr(proof_file, "LONGEST_WAIT", 0.1)
+    monkeypatch.setattr(checker_process.sys, "executable", str(slow))
+    monkeypatch.setattr(checker_process, "LONGEST_WAIT", 0.1)
     query = save_query(tmp_path / "q.vnnlib", [(0, 2), (0, 2)], 1, "(>= Y_0 5)")
     result = verify(query, network=EXAMPLES / "two_neurons/model.onnx", proof=proof)
     assert (result.verdict, result.progress.phase) == ("timed-out", "checking")

@@ -11,7 +11,7 @@ from typing import Literal, get_args
 from crownproof_check.errors import InputError
 
 from .clock import Clock
-from .isolation import answer_in_subprocess
+from .isolation import answer_here, answer_in_subprocess
 from .request import Request
 from .result import Progress, Result
 
@@ -49,12 +49,8 @@ def verify(
     with _scratch_folder(target) as folder:
         draft = folder / ("proof.json.gz" if target and target.suffix == ".gz" else "proof.json")
         request = Request(Path(query), Path(network), target, draft, device, attack, frontier_bytes, clock)
-        if isolate or (isolate is None and timeout is not None):
-            result = answer_in_subprocess(request, report)
-        else:
-            from .attempts import answer
-
-            result = answer(request, report)
+        isolated = timeout is not None if isolate is None else isolate
+        result = (answer_in_subprocess if isolated else answer_here)(request, report)
         if result.receipt is None or target is None:
             return result
         with draft.open("rb") as written:

@@ -5,18 +5,21 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+import msgspec
 import torch
 
 from crownproof_check.errors import InputError
 from crownproof_check.network import Network
 from crownproof_check.onnx_reader import read_network
+from crownproof_check.receipt import Receipt
 from crownproof_check.rules import Rules
 from crownproof_check.vnnlib import read_query
 
+from .checker_process import CheckerFailed, CheckerProcess, Refused
 from .clock import OutOfTime
 from .goals import input_set
 from .job import EFFORTS, Job
-from .proof_file import CheckerFailed, Refused, run_checker, write_certificate
+from .proof_file import write_certificate
 from .request import Request
 from .result import Progress, Result
 from .solve import solve
@@ -24,10 +27,10 @@ from .tree import ProofTree
 from .witness import Found, describe
 
 
-def answer(request: Request, on_progress: Callable[[Progress], None]) -> Result:
+def answer(request: Request, checker: CheckerProcess, on_progress: Callable[[Progress], None]) -> Result:
     """Whatever the checker refuses is searched again with the next, more careful, effort."""
     clock, device = request.clock, _device(request.device)
-    model = read_network(request.network)
+    startup, model = clock.elapsed, read_network(request.network)
     rules = Rules(model, read_query(request.query, model))
     inputs = [request.query, request.network, *(request.network.parent / name for name in model.external)]
     if request.proof and request.proof.exists() and any(map(request.proof.samefile, inputs)):
@@ -41,21 +44,22 @@ def answer(request: Request, on_progress: Callable[[Progress], None]) -> Result:
         with tempfile.TemporaryFile(dir=request.draft.parent) as scratch:
             tree = ProofTree(scratch)
             job = Job(rules, tree, clock, device, effort, request.attack, request.frontier_bytes, report)
-            result = _attempt(job, request)
+            result = _attempt(job, request, checker)
         checking, refusals = checking + result.check_seconds, refusals + result.refusals
         if not result.refusals:
             break
-    return replace(result, search_seconds=clock.elapsed - checking, check_seconds=checking, refusals=refusals)
+    result = replace(result, startup_seconds=startup, check_seconds=checking, refusals=refusals)
+    return replace(result, search_seconds=clock.elapsed - checking)
 
 
-def _attempt(job: Job, request: Request) -> Result:
+def _attempt(job: Job, request: Request, checker: CheckerProcess) -> Result:
     searched = None
     try:
         with _full_precision():
             found = _search(job, request)
         job.progress, searched = replace(job.progress, phase="checking"), job.clock.elapsed
         job.report(job.progress)
-        receipt = run_checker(request, "sat" if found else "unsat")
+        receipt = msgspec.convert(checker.receipt("sat" if found else "unsat"), Receipt)
         witness = describe(job.rules, found) if found else None
         result = Result(receipt.claim, receipt=receipt, witness=witness, vacuous=receipt.vacuous)
     except OutOfTime:

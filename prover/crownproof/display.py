@@ -71,6 +71,7 @@ def as_json(result: Result) -> str:
             "proof": result.proof and str(result.proof),
             "reason": result.reason,
             "refusals": result.refusals,
+            "startup_seconds": result.startup_seconds,
             "search_seconds": result.search_seconds,
             "check_seconds": result.check_seconds,
             "unchecked": progress,

@@ -1,5 +1,6 @@
-"""Runs a request in a process of its own, so that the deadline holds even inside a long library call."""
+"""Runs a request here, or in a process of its own, where the deadline holds even inside a library call."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -11,18 +12,31 @@ from multiprocessing.connection import Connection, Pipe
 
 from crownproof_check.errors import InputError
 
+from .checker_process import KEEP_MEMORY, CheckerProcess
 from .request import Request
 from .result import Progress, Result
 
 GRACE_SECONDS = 0.5  # for the search to stop by itself, and again after SIGTERM
 REPORT_SECONDS = 0.05
+YOUNG_OBJECTS = 500_000  # between collections: more than loading torch makes
+
+
+def answer_here(request: Request, on_progress: Callable[[Progress], None]) -> Result:
+    with CheckerProcess(request) as checker:
+        from .attempts import answer  # torch loads while the checker reads
+
+        return answer(request, checker, on_progress)
 
 
 def answer_in_subprocess(request: Request, on_progress: Callable[[Progress], None]) -> Result:
     ours, theirs = Pipe()
     command = [sys.executable, "-P", "-c", f"from {__name__} import serve; serve({theirs.fileno()})"]
     progress, clock = Progress(), request.clock
-    with ours, subprocess.Popen(command, pass_fds=[theirs.fileno()], process_group=0) as worker:
+    environment = KEEP_MEMORY | os.environ
+    with (
+        ours,
+        subprocess.Popen(command, pass_fds=[theirs.fileno()], process_group=0, env=environment) as worker,
+    ):
         theirs.close()
         try:
             ours.send(request)
@@ -54,10 +68,9 @@ def serve(descriptor: int) -> None:
             parent.send(last := progress)
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # unwinding stops the checker
+    gc.set_threshold(YOUNG_OBJECTS)
     try:
-        from .attempts import answer
-
-        parent.send(answer(parent.recv(), report))
+        parent.send(answer_here(parent.recv(), report))
     except ConnectionError:
         pass
     except (InputError, OSError) as error:

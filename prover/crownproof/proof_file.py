@@ -1,37 +1,18 @@
-"""Writes a certificate, and has the checker judge it in a process of its own."""
+"""Writes a certificate."""
 
 import gzip
-import os
-import signal
-import subprocess
-import sys
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
 from crownproof_check.certificate import Certificate, Step
-from crownproof_check.errors import InvalidCertificate
 from crownproof_check.exact import Exact
-from crownproof_check.receipt import Receipt
 from crownproof_check.rules import Rules
 
-from .clock import OutOfTime
-from .request import Request
 from .steps import numbers
 from .tree import SEPARATOR
-
-LONGEST_WAIT = 2_000_000  # seconds; the system call takes no more
-
-
-class Refused(Exception):
-    """The checker found the certificate invalid."""
-
-
-class CheckerFailed(Exception):
-    """The checker gave no verdict."""
 
 
 def write_certificate(
@@ -48,29 +29,3 @@ def write_certificate(
         for number, data in enumerate(steps):
             file.write((SEPARATOR if number else b"\n") + data)
         file.write(b"\n]}\n")
-
-
-def run_checker(request: Request, claim: str) -> Receipt:
-    """The checker's receipt. It reads all three files afresh, and is stopped at the deadline."""
-    clock, network, query = request.clock, request.network.absolute(), request.query.absolute()
-    command = [sys.executable, "-P", "-m", "crownproof_check", str(request.draft.absolute()), "--json"]
-    command += [f"--network={network}", f"--query={query}", f"--expect={claim}"]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, process_group=0
-    ) as checker:
-        try:
-            output, errors = checker.communicate(timeout=min(clock.left, LONGEST_WAIT))
-        except subprocess.TimeoutExpired:
-            raise OutOfTime from None
-        finally:
-            if checker.returncode is None:
-                with suppress(ProcessLookupError):
-                    os.killpg(checker.pid, signal.SIGKILL)
-    with suppress(msgspec.DecodeError):
-        if checker.returncode == 0:
-            return msgspec.json.decode(output, type=Receipt)
-        if checker.returncode == 1:
-            refusal = msgspec.json.decode(output)
-            raise Refused(InvalidCertificate(refusal["rule"], refusal["detail"], refusal["step"]))
-    last_line = errors.decode(errors="replace").strip().rpartition("\n")[2]
-    raise CheckerFailed(last_line or f"no receipt, and exit status {checker.returncode}")

@@ -47,3 +47,4 @@ class Result:
     proof: Path | None = None
     reason: str | None = None  # why the verdict is `unknown`
     refusals: tuple[str, ...] = ()  # of earlier certificates, after which the search ran again more carefully
+    startup_seconds: float = 0.0  # the part of `search_seconds` in which libraries loaded
