@@ -4,6 +4,7 @@ import codecs
 import gzip
 import hashlib
 from fractions import Fraction
+from itertools import product
 
 import pytest
 import z3
@@ -138,6 +139,34 @@ NOT_DECIMALS = ". - e5 1e 1e+ 1.2.3 --1 1,5 1_000 1/2 0x10 1f inf nan \u22121 \u
 def test_other_spellings_are_refused(network, tmp_path, text):
     with pytest.raises(InputError, match=r"line 9: .* decimal number"):
         read_number(text, network, tmp_path)
+
+
+def reading(text, network, folder):
+    (path := folder / "q").write_text(text)
+    try:
+        query = read_query(path, network)
+    except InputError as error:
+        return str(error)
+    clauses = [query.root, *(clause for disjuncts in query.disjunctions for clause in disjuncts)]
+    return query.atoms, [(clause.atoms, clause.disjunctions) for clause in clauses]
+
+
+PLACES = [
+    "(assert {})", "(assert (and {}\n{}))", "(assert (or\n{}\n(and {} (= Y_0 1))))", "{}", "({} {})",
+    "(assert {} {})", "(assert (and\n{}\nstray))", "(assert (not {}))", "(assert (<= {} 1))",
+    "(assert (< 1 (+ {} (and {}))))", "(assert\n{}",
+    *(f"(assert {'(or ' * n}{{}}{')' * n})" for n in (98, 99)),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_the_short_cut_for_plain_bounds_changes_no_atom_and_no_message(network, tmp_path, place):
+    """Only a bound with single spaces takes the short cut."""
+    start = save_query(tmp_path / "q", [(0, 1)] * 2, 2).read_text()
+    numbers = ["0.25", "-0.10", "-3", "007", "-0", "1.", "+1.5", "1e-3", "1_0", "\u0661", "X_1", "9" * 5000]
+    for words in product(["<=", "<", ">=", ">", "=", "=="], ["X_0", "Y_1", "X_2", "1"], numbers):
+        short, long = (start + place.replace("{}", f"({gap.join(words)})") for gap in (" ", "  "))
+        assert reading(short, network, tmp_path) == reading(long, network, tmp_path)
 
 
 SAVED = {

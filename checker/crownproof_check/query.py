@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import and_
 from typing import NamedTuple
 
 from flint import fmpq
@@ -12,7 +14,7 @@ Variable = tuple[int, int]  # layer, index
 class Constraint(NamedTuple):
     """constant + sum of coefficient * variable, which is < 0 if strict and <= 0 if not."""
 
-    terms: dict[Variable, fmpq]
+    terms: dict[Variable, fmpq]  # may be shared with other constraints
     constant: fmpq
     strict: bool
 
@@ -22,10 +24,10 @@ class Constraint(NamedTuple):
 
     def box_side(self) -> tuple[int, bool, fmpq] | None:
         """If this bounds a single input: its index, whether from above, and the bound."""
-        if len(self.terms) != 1 or not self.on_inputs:
+        if len(self.terms) != 1:
             return None
-        (((_, index), coefficient),) = self.terms.items()
-        return index, coefficient > 0, -self.constant / coefficient
+        (((layer, index), coefficient),) = self.terms.items()
+        return None if layer else (index, coefficient.p > 0, -self.constant / coefficient)
 
     def holds(self, values: Mapping[int, Sequence[fmpq]]) -> bool:
         total = sum((c * values[layer][index] for (layer, index), c in self.terms.items()), self.constant)
@@ -59,5 +61,5 @@ class Query:
         """The pairs (input, from above) that every way of satisfying the clause bounds."""
         sides = {side[:2] for atom in clause.atoms if (side := self.atoms[atom].box_side())}
         for number in clause.disjunctions:
-            sides |= set.intersection(*map(self.bounded, self.disjunctions[number]))
+            sides |= reduce(and_, map(self.bounded, self.disjunctions[number]))
         return sides

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -14,22 +15,28 @@ from .errors import InputError
 from .network import Network
 from .query import Clause, Constraint, Query, Variable
 
-TOKEN = re.compile(r"[()]|[^() \t\r]+")
+# Most of a large query is bounds such as (<= X_0 0.5), so a bracket of three words is one token.
+TOKEN = re.compile(r"\((?:[^() \t\r]++ [^() \t\r]++ [^() \t\r]++\))?|\)|[^() \t\r]+")
+BOUND = re.compile(r"\(([<>])(=?) (\S+) (-?[0-9]{1,99}+)(?:\.([0-9]{1,99}))?\)")
 LAYOUT = re.compile(
     "[\r\v\f\x1c-\x1e\x85\u2028-\u202e\u2066-\u2069]"
 )  # line breaks, and changes of direction
 NAME = re.compile(r"([XY])_(0|[1-9][0-9]{0,9})")
 DECIMAL = re.compile(r"([-+]?)(?=\.?[0-9])([0-9]*+)\.?([0-9]*+)(?:[eE]([-+]?)([0-9]+))?")
+CONNECTIVES = ("and", "assert", "or")
 COMPARISONS = ("<=", "<", ">=", ">", "=")
 
 Linear = dict[Variable | None, fmpq]  # the constant is under None
 
 
-class _Form(list["_Form | str"]):
+class _Form(list["_Part"]):
     """A bracketed list, and the line on which it opens."""
 
     __slots__ = ("line",)
     line: int
+
+
+_Part = _Form | str | tuple[int, Constraint]  # the last is a plain bound: its line and its atom
 
 
 def read_query(path: Path, network: Network) -> Query:
@@ -68,34 +75,50 @@ class _Reader:
         self.query = Query(Clause(), [], [], digest)
         self.variables: dict[str, Variable] = {}
         self.lines: dict[str, int] = {}
+        self.units: dict[tuple[str, int], dict[Variable, fmpq]] = {}  # terms that bounds share
         self.line = 0
 
     def forms(self, text: str) -> Iterator[_Form]:
         stack: list[_Form] = []
+        bound = lru_cache(2**12)(self.bound)
         for number, line in enumerate(text.split("\n"), 1):
             self.line, (code, _, comment) = number, line.partition(";")
-            if mark := LAYOUT.search(comment.rstrip()):
+            if comment and (mark := LAYOUT.search(comment.rstrip())):
                 raise ValueError(
                     f"{mark[0]!r} leaves it unclear where this comment ends; end lines with LF or CRLF"
                 )
             for token in TOKEN.findall(code):
                 self.line = number
-                if token == "(":
-                    stack.append(_Form())
-                    stack[-1].line = number
-                    if len(stack) > limits.NESTING:
+                if token[0] == "(":
+                    if len(stack) >= limits.NESTING:
                         raise ValueError(f"brackets nest deeper than {limits.NESTING}")
+                    if stack and stack[-1] and stack[-1][0] in CONNECTIVES and (atom := bound(token)):
+                        stack[-1].append((number, atom))
+                        continue
+                    stack.append(_Form(token[1:-1].split(" ") if token != "(" else ()))
+                    stack[-1].line = number
                 elif not stack:
                     raise ValueError(f"expected '(', found {token[:40]!r}")
                 elif token != ")":
                     stack[-1].append(token)
-                elif len(stack) > 1:
-                    stack[-2].append(stack.pop())
-                else:
-                    yield stack.pop()
+                if token[-1] == ")":
+                    if len(stack) > 1:
+                        stack[-2].append(stack.pop())
+                    else:
+                        yield stack.pop()
         if stack:
             self.line = stack[0].line
             raise ValueError("the file ends before this bracket is closed")
+
+    def bound(self, token: str) -> Constraint | None:
+        """A short cut to the atom that `formula` would make, if the token is a plain bound."""
+        if not (parts := BOUND.fullmatch(token)) or parts[3] not in self.variables:
+            return None
+        relation, closed, name, whole, fraction = parts.groups("")
+        sign = 1 if relation == "<" else -1
+        constant = fmpq(-sign * int(whole + fraction), 10 ** len(fraction))
+        terms = self.units.setdefault((name, sign), {self.variables[name]: fmpq(sign)})
+        return Constraint(terms, constant, not closed)
 
     def command(self, form: _Form) -> None:
         self.line = form.line
@@ -115,8 +138,13 @@ class _Reader:
                     f"expected (declare-const NAME Real) or (assert FORMULA), found {_show(form)}"
                 )
 
-    def formula(self, form: _Form | str, clause: Clause) -> None:
+    def formula(self, form: _Part, clause: Clause) -> None:
         """Add the formula to the clause. Atoms and disjunctions are numbered as they appear."""
+        if isinstance(form, tuple):
+            self.line = form[0]
+            clause.atoms.add(len(self.query.atoms))
+            self.query.atoms.append(form[1])
+            return
         self.line = self.line if isinstance(form, str) else form.line
         match form:
             case ["and", *parts] if parts:
@@ -143,7 +171,7 @@ class _Reader:
         clause.atoms.add(len(self.query.atoms))
         self.query.atoms.append(Constraint(terms, difference.get(None, fmpq(0)), strict))
 
-    def term(self, form: _Form | str) -> Linear:
+    def term(self, form: _Part) -> Linear:
         match form:
             case str(name) if name in self.variables:
                 return {self.variables[name]: fmpq(1)}
@@ -197,7 +225,7 @@ def _sum(terms: list[Linear]) -> Linear:
     return total
 
 
-def _show(form: _Form | str) -> str:
+def _show(form: _Part) -> str:
     if isinstance(form, str):
         return repr(form[:40])
     return repr("(" + " ".join(part[:40] if isinstance(part, str) else "(...)" for part in form[:4]) + ")")
