@@ -30,6 +30,9 @@ UNARY = {
     "max": (Exact.max, lambda a: a.max(axis=0)),
     "sum": (Exact.sum, lambda a: a.sum(axis=0)),
     "transpose": (Exact.transpose, np.transpose),
+    "only": (lambda a: a.only(a.negative()), lambda a: np.minimum(a, 0)),
+    "padded": (Exact.padded, lambda a: np.vstack([a, a[:1] * 0])),
+    "take": (lambda a: a[:, ::-1].take(np.array([-1, 0])), lambda a: a[:, ::-1].ravel()[[-1, 0]]),
     "reshape": (lambda a: a.reshape(-1), np.ravel),
     "index": (lambda a: a[[-1, 0, 0]], lambda a: a[[-1, 0, 0]]),
 }
@@ -46,6 +49,10 @@ BINARY = {
         lambda a, b: np.stack([a[0], b[0], a[-1]], axis=1),
     ),
     "replace": (lambda a, b: a.replace([0], b[-1:]), lambda a, b: np.concatenate([b[-1:], a[1:]])),
+    "choose": (
+        lambda a, b: a.replace([0], b[-1:], np.maximum),
+        lambda a, b: np.concatenate([np.maximum(a[:1], b[-1:]), a[1:]]),
+    ),
 }
 
 
@@ -157,6 +164,17 @@ def test_results_are_fit_for_further_operations(rng):
         same(array, values)
 
 
+@examples(10)
+@given(seeds)
+def test_arrays_made_in_the_other_mode(reference, rng):
+    with rationals_only(not reference):
+        (a, x), (b, y) = random_pair(rng, 2, 2), random_pair(rng, 2, 2)
+    for second in ((b, y), random_pair(rng, 2, 2)):
+        check_binary((a, x), second, GRIDS)
+        same(a @ second[0], x @ second[1])
+    check_unary(a, x)
+
+
 def test_floor_with_divisors_of_both_signs():
     (top, x), (bottom, y) = pair([-WORD, 7, -7, 7, -7, 0]), pair([-1, 2, 2, -2, -2, -5])
     for grid in GRIDS:
@@ -235,7 +253,7 @@ def test_sum_and_scatter_at_their_limit(count):
         array, values = pair([[entry, 1]] * count, 3)
         high, low = values.sum(axis=0)
         same(array.sum(), [high, low])
-        same(array.scatter(np.array([[2, 0]] * count), 4, count), [low, 0, high, 0])
+        same(array.scatter(np.array([[2, 0]] * count), 4), [low, 0, high, 0])
 
 
 @examples(20)
@@ -243,8 +261,7 @@ def test_sum_and_scatter_at_their_limit(count):
 def test_scatter_and_repeat(rng, rows, width):
     array, values = random_pair(rng, rows, width)
     index = np.array(rng.choices(range(3), k=rows * width)).reshape(rows, width)
-    overlap = int(np.bincount(index.ravel()).max())
-    same(array.scatter(index, 3, overlap), [values[index == place].sum() for place in range(3)])
+    same(array.scatter(index, 3), [values[index == place].sum() for place in range(3)])
     same(array.repeat(index[0]), values.repeat(index[0], axis=1))
 
 
@@ -299,6 +316,15 @@ def check_term(weights, reads, writes, on_source, on_layer):
     term = Term(0, matrix, reads, writes)
     same(term.forward(a, len(y)), dense @ x)
     same(term.backward(on_z, len(x)), dense.T @ y)
+    for rows, wanted in product(*(subsets(len(each)) for each in (y, x))):
+        same(term.backward_rows(on_z[rows], rows, wanted), dense[rows][:, wanted].T @ y[rows])
+    for rows in subsets(len(y)):
+        read = term.read_for(np.isin(np.arange(len(y)), rows))
+        assert set(np.flatnonzero((dense[rows] != 0).any(axis=0))) <= set(read) <= set(range(len(x)))
+
+
+def subsets(size):
+    return np.arange(0), np.arange(0, size, 2), np.arange(size // 2, size)
 
 
 @examples(50)

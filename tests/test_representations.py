@@ -6,8 +6,8 @@ import numpy as np
 from flint import fmpq
 
 from builders import save_mlp
-from crownproof_check.certificate import Multipliers, Sparse
-from crownproof_check.context import Box, Context, Premise
+from crownproof_check.certificate import Multipliers, Numbers, Sparse
+from crownproof_check.context import Box, Premise
 from crownproof_check.duties import Duty, Weighted, evaluate
 from crownproof_check.exact import Exact, columns, rationals_only
 from crownproof_check.onnx_reader import read_network
@@ -36,10 +36,10 @@ class Case:
         ]
         at, values = np.array(self.at), Exact.zeros(len(self.at))
         weighted = [
-            Weighted([Premise.of(total)], [Exact.of([1])], [], hints, len(boxes) - 1)
+            Weighted([Premise.of(total)], [Numbers(values=[1])], [], hints, len(boxes) - 1)
             for total, hints in self.weighted
         ]
-        return Duty(Context((), tuple(boxes)), grid, self.layer, at, self.sign, values, weighted)
+        return Duty(tuple(boxes), grid, self.layer, at, self.sign, values, weighted)
 
     def column_by_column(self):
         return [replace(self, at=[at], weighted=self.weighted[i : i + 1]) for i, at in enumerate(self.at)]

@@ -88,8 +88,8 @@ def test_there_must_be_a_job():
 
 
 def test_only_the_reference_mode_does_without_words(monkeypatch):
-    products, packed = [], exact._packed_product
-    monkeypatch.setattr(exact, "_packed_product", lambda *args: products.append(args) or packed(*args))
+    products, packed = [], exact._packed_products
+    monkeypatch.setattr(exact, "_packed_products", lambda *args: products.append(args) or packed(*args))
     assert ask(verdict, ROW["example"], reference=True) == "unsat"
     assert not products
     assert ask(verdict, ROW["example"]) == "unsat"
@@ -181,39 +181,42 @@ def test_a_step_is_applied_once_in_a_job(monkeypatch):
 
 @pytest.fixture
 def batch_widths(monkeypatch):
-    widths, evaluate = [], duties.evaluate
+    widths, walk = [], duties.lower_bounds
 
-    def recording(network, batch):
-        widths.append(sum(len(duty.at) for duty in batch))
-        return evaluate(network, batch)
+    def recording(network, forms, grid):
+        widths.append(len(forms.owners))
+        return walk(network, forms, grid)
 
-    monkeypatch.setattr(duties, "evaluate", recording)
+    monkeypatch.setattr(duties, "lower_bounds", recording)
     return widths
 
 
-@pytest.mark.parametrize("wrong", [None, 0, 31, 32, 33, 64, 69])
+@pytest.mark.parametrize("wrong", [None, 0, 34, 35, 69])
 def test_a_lemma_wider_than_a_batch(tmp_path, monkeypatch, batch_widths, wrong):
     """z_i = x + i for x in [-1, 2]. Bound i has weight i on x <= 2, which costs it 3 i."""
-    monkeypatch.setattr(duties, "BATCH_ENTRIES", 1)
+    monkeypatch.setattr(duties, "WALK_ENTRIES", 1)
     network = save_mlp(tmp_path / "wide.onnx", ([[1]] * 70, range(70)), ([[0] * 70], [0]))
     lower = {
         "at": list(range(70)),
         "values": [i - 1 - 3 * i + (i == wrong) for i in range(70)],
         "by": [{"mu": {"at": [1], "values": [i]}} for i in range(70)],
     }
-    error = refusal(
-        rules_for(network, ABS["query"]), [*BOXES, {"step": "lemma", "layer": 1, "lower": lower}, LEAF]
-    )
+    rules = rules_for(network, ABS["query"])
+    steps = [*BOXES, {"step": "lemma", "layer": 1, "lower": lower}, LEAF]
+    error = refusal(rules, steps)
     if wrong is None:
         assert error is None
-        assert batch_widths == [32, 32, 6, 1]
+        assert batch_widths == [35, 35, 1]
     else:
         assert (error.rule, error.step) == ("lemma.bound", 3)
         assert error.detail.startswith(f"variable {wrong} of layer 1")
+    for jobs in (2, 3, 71):
+        found = [str(error) for job in range(jobs) if (error := refusal(rules, steps, job, jobs))]
+        assert found == [str(refusal(rules, steps))] * (wrong is not None)
 
 
 def test_many_leaves_share_a_batch(monkeypatch, batch_widths):
-    monkeypatch.setattr(duties, "BATCH_ENTRIES", 80)
+    monkeypatch.setattr(duties, "WALK_ENTRIES", 80)
     steps = [*BOXES, *[{"step": "split", "layer": 1, "index": 0}] * 89, *[LEAF] * 90]
     assert refusal(rules_for(**ABS), steps) is None
     assert batch_widths == [40, 40, 10]

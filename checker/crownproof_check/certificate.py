@@ -1,7 +1,7 @@
 """The records of a certificate. certs/schema.json is generated from them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Generic, Literal, TypeVar
 
@@ -12,7 +12,7 @@ from msgspec import Meta
 
 from . import files, limits
 from .errors import InvalidCertificate
-from .exact import Exact
+from .exact import Exact, concatenate
 
 Natural = Annotated[int, Meta(ge=0, lt=2**53)]
 Exponent = Annotated[int, Meta(ge=0, le=limits.EXPONENT)]
@@ -49,6 +49,20 @@ class Numbers(Record, frozen=True, kw_only=True):
         if str in map(type, self.values):
             return Exact.of([rational(value) / 2**self.scale for value in self.values])
         return Exact(np.array(self.values, dtype=np.int64), 2**self.scale)
+
+    def negative(self) -> bool:
+        """Whether any of them is below 0."""
+        return min([value if isinstance(value, int) else rational(value) for value in self.values]) < 0
+
+
+def joined(lists: Sequence[Numbers]) -> Exact:
+    """The lists end to end. Those of one scale are converted together."""
+    by_scale: dict[int, list[int | str]] = {}
+    for each in lists:
+        by_scale.setdefault(each.scale, []).extend(each.values)
+    parts = [Numbers(values=by_scale[scale], scale=scale).exact() for scale in sorted(by_scale)]
+    scales = np.array([each.scale for each in lists], int).repeat([len(each.values) for each in lists])
+    return concatenate([Exact.zeros(0), *parts])[scales.argsort(kind="stable").argsort()]
 
 
 class Sparse(Numbers, frozen=True):

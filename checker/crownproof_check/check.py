@@ -1,6 +1,9 @@
 """Checks a certificate's claim about a model and a query."""
 
+import gc
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 
@@ -32,7 +35,7 @@ def check(
     """
     if jobs < 1:
         raise ValueError("jobs must be at least 1")
-    with rationals_only(reference):
+    with rationals_only(reference), _cheap_memory():
         model = read_network(Path(network))
         question = read_query(Path(query), model)
         proof = read_certificate(Path(certificate))
@@ -57,6 +60,19 @@ def check(
         rules = Rules(model, question, vacuous)
         steps, *_ = run_all(lambda job: check_share(rules, decode_steps(proof.steps), job, jobs), jobs)
         return make_receipt("unsat", vacuous, model, question, steps, reference)
+
+
+@contextmanager
+def _cheap_memory() -> Iterator[None]:
+    """Spares the page faults of fresh arrays, and the search for cycles, of which the rules make none."""
+    bytes(2**25 - 2**13)  # once glibc has freed a block this large, it keeps smaller ones for reuse
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def check_witness(network: Network, query: Query, point: Exact) -> list[fmpq]:

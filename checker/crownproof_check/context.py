@@ -3,41 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from flint import fmpq
+from msgspec import Struct
 
-from .exact import MINUS_ONE, ONE, Exact, Index, maximum, minimum
+from .exact import Exact, Index, lazy
 from .query import Clause, Constraint, Variable
 
 Z, A, PHASE = PARTS = range(3)  # of a variable: z itself, a = relu(z), and the bit [z > 0]
 
 
-@dataclass(frozen=True, eq=False)
-class Box:
+class Box(Struct, frozen=True, eq=False, dict=True):
     """A closed interval for each z of one layer."""
 
     lower: Exact
     upper: Exact
     grid: int | None
 
-    @cached_property
+    @lazy
     def coarse(self) -> Box:
         """The box rounded outward to its grid."""
         return Box(self.lower.floor(self.grid), self.upper.ceil(self.grid), self.grid)
 
     def above(self, at: Index, values: Exact) -> Box:
-        return Box(self.lower.replace(at, maximum(self.lower[at], values)), self.upper, self.grid)
+        return Box(self.lower.replace(at, values, np.maximum), self.upper, self.grid)
 
     def below(self, at: Index, values: Exact) -> Box:
-        return Box(self.lower, self.upper.replace(at, minimum(self.upper[at], values)), self.grid)
+        return Box(self.lower, self.upper.replace(at, values, np.minimum), self.grid)
 
 
-@dataclass(frozen=True, eq=False)
-class Premise:
+class Premise(Struct, frozen=True, eq=False):
     """constant + sum of coefficients[i] * (what places[i] names), which is < 0 if strict and <= 0 if not."""
 
     places: Index  # a row (layer, index, part) for each coefficient; rows may repeat
@@ -57,7 +53,7 @@ class Premise:
         return Premise(self.places, -self.coefficients, -self.constant, not self.strict, self.top)
 
 
-class PathSplit(NamedTuple):
+class PathSplit(Struct, frozen=True, eq=False):
     """The side taken at split number `depth` of a path, and the split before it."""
 
     premise: Premise
@@ -66,7 +62,7 @@ class PathSplit(NamedTuple):
     earlier: PathSplit | None
 
 
-class Context(NamedTuple):
+class Context(Struct, frozen=True, eq=False):
     clauses: tuple[Clause, ...]  # the query's root, and the disjuncts taken on the way here
     boxes: tuple[Box, ...] = ()  # for the first layers, in order
     last_split: PathSplit | None = None
@@ -76,11 +72,8 @@ class Context(NamedTuple):
         boxes = (*self.boxes[:layer], box, *self.boxes[layer + 1 :])
         return Context(self.clauses, boxes, self.last_split, self.cuts)
 
-    def with_split(self, layer: int, index: int, value: fmpq, above: bool) -> Context:
-        """With the next split, z > value or z <= value. The boxes stay as they are."""
-        places, depth = np.array([(layer, index, Z)]), self.last_split.depth + 1 if self.last_split else 0
-        premise = Premise(places, MINUS_ONE if above else ONE, value if above else -value, above, layer)
-        split = PathSplit(premise, (layer, index) if above and value >= 0 else None, depth, self.last_split)
+    def with_split(self, side: Premise, active: Variable | None) -> Context:
+        split = PathSplit(side, active, self.last_split.depth + 1 if self.last_split else 0, self.last_split)
         return Context(self.clauses, self.boxes, split, self.cuts)
 
     def with_cut(self, name: int, cut: Premise) -> Context:

@@ -1,45 +1,48 @@
 """The bounds that steps owe, gathered from all over the tree and evaluated in batches."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
-from .certificate import Multipliers, Sparse
-from .context import PARTS, PHASE, Context, Premise, Z
+from .certificate import Multipliers, Numbers, Sparse, joined
+from .context import PARTS, PHASE, Box, Premise, Z
 from .errors import InvalidCertificate
-from .exact import ZERO, Exact, Index, approximately, concatenate, where
-from .inequality import Entries, Forms, Seeds, lower_bounds
+from .exact import Exact, Index, approximately, concatenate
+from .inequality import ALPHA, LAMBDA, Entries, Forms, lower_bounds
 from .network import Network
 from .query import Variable
 
-BATCH_ENTRIES = 2**16  # columns times the widest layer: enough to hide Python, small enough for the cache
+WALK_ENTRIES = 2**19  # columns times the widest layer: enough to hide Python, small enough for the cache
+WALKS_IN_A_BATCH = 16  # for the bounds of a convolution, which gain from being sorted
 OPEN_BATCHES = 256
 
 
-class Weighted(NamedTuple):
+class Weighted(Struct, frozen=True):
     """A weighted sum of premises, which holds in the context, and the hints for its walk."""
 
     premises: Sequence[Premise]
-    weights: Sequence[Exact]  # end to end, one for each premise
+    weights: Sequence[Numbers]  # end to end, one for each premise
     active: Sequence[Variable]  # whose phase bits the path's splits fix at 1
     hints: Multipliers
     top: int
 
     @property
     def strict(self) -> bool:
-        positive = (entry for weights in self.weights for entry in weights.positive())
+        positive = joined(self.weights).positive()
         return any(weighs and each.strict for weighs, each in zip(positive, self.premises, strict=True))
 
 
-class Duty(NamedTuple):
-    """For each i: sign * z[layer][at[i]] + weighted[i] >= sign * values[i] over the context's boxes.
+class Duty(Struct, frozen=True):
+    """For each i: sign * z[layer][at[i]] + weighted[i] >= sign * values[i] over the boxes.
 
     A leaf has sign 0, and needs `>` unless its weighted sum is strict. `weighted` may be empty.
     """
 
-    context: Context
+    boxes: tuple[Box, ...]  # up to the layer at which the walk starts
     grid: int | None
     layer: int
     at: Index
@@ -47,101 +50,112 @@ class Duty(NamedTuple):
     values: Exact
     weighted: Sequence[Weighted]
 
-    @property
-    def top(self) -> int:
-        """The layer at which the walk starts."""
-        return max([self.layer, *(each.top for each in self.weighted)])
+    def share(self, network: Network, job: int, jobs: int) -> Duty:
+        """One of `jobs` equal parts of this duty, each of nearby positions."""
+        order = network.layers[self.layer].positions[self.at].argsort(kind="stable")
+        chosen = np.array_split(order, jobs)[job]
+        weighted = [self.weighted[i] for i in chosen] if self.weighted else []
+        return Duty(
+            self.boxes, self.grid, self.layer, self.at[chosen], self.sign, self.values[chosen], weighted
+        )
 
 
 def discharge(network: Network, duties: Iterable[tuple[int, Duty]]) -> None:
     """Confirm every duty, or refuse the certificate. Each comes with the number of its step."""
     batches: dict[tuple[int | None, ...], list[tuple[int, Duty]]] = defaultdict(list)
     widths: dict[tuple[int | None, ...], int] = defaultdict(int)
-    capacity = min(max(BATCH_ENTRIES // max(layer.size for layer in network.layers), 32), 2048)
-    for step, whole in duties:
-        context = Context((), whole.context.boxes[: whole.top + 1])
-        key = (whole.grid, *(box.grid for box in context.boxes))
-        for start in range(0, len(whole.at), capacity):
-            part = slice(start, start + capacity)
-            at, values, weighted = whole.at[part], whole.values[part], whole.weighted[part]
-            batches[key].append(
-                (step, Duty(context, whole.grid, whole.layer, at, whole.sign, values, weighted))
-            )
-            widths[key] += len(at)
-            if widths[key] >= capacity or len(batches) > OPEN_BATCHES:
-                del widths[key]
-                _confirm(network, batches.pop(key))
+    capacity = _capacity(network)
+    for step, duty in duties:
+        key = (duty.grid, *[box.grid for box in duty.boxes])
+        batches[key].append((step, duty))
+        widths[key] += len(duty.at)
+        walks = WALKS_IN_A_BATCH if network.layers[duty.layer].windowed else 1
+        if widths[key] >= walks * capacity or len(batches) > OPEN_BATCHES:
+            del widths[key]
+            _confirm(network, batches.pop(key))
     for batch in batches.values():
         _confirm(network, batch)
 
 
+def _capacity(network: Network) -> int:
+    """A walk takes up to twice this many columns."""
+    return min(max(WALK_ENTRIES // max(layer.size for layer in network.layers), 32), 2048)
+
+
 def evaluate(network: Network, duties: Sequence[Duty]) -> Exact:
-    """The lower bound for each column of the duties. They share a grid, and their boxes end at their top."""
-    counts = np.array([len(duty.at) for duty in duties])
-    width, starts = int(counts.sum()), (counts.cumsum() - counts).tolist()
-    weighted: dict[int, Weighted] = {}
-    alpha: dict[int, list[tuple[int, Sparse]]] = defaultdict(list)
-    lam: dict[int, list[tuple[int, Sparse]]] = defaultdict(list)
-    targets = {
-        k: np.zeros((network.layers[k].size, width), np.int64) for k in {d.layer for d in duties if d.sign}
+    """The lower bound for each column of the duties, which share their top and all their grids.
+
+    Columns at nearby positions of a convolution are walked together, since they need the same variables.
+    """
+    owners = np.repeat(np.arange(len(duties)), [len(duty.at) for duty in duties])
+    layers, signs = np.array([(duty.layer, duty.sign) for duty in duties])[owners].T
+    at = np.concatenate([duty.at for duty in duties])
+    starts = owners.searchsorted(np.arange(len(duties))).tolist()
+    weighted = {
+        i: each for start, d in zip(starts, duties, strict=True) for i, each in enumerate(d.weighted, start)
     }
-    for start, duty in zip(starts, duties, strict=True):
-        if duty.sign:
-            targets[duty.layer][duty.at, np.arange(start, start + len(duty.at))] = duty.sign
-        for column, each in enumerate(duty.weighted, start):
-            weighted[column] = each
-            for gathered, given in ((alpha, each.hints.alpha), (lam, each.hints.lam)):
-                for layer, sparse in given.items():
-                    gathered[layer].append((column, sparse))
-
-    constant, seeds = _sums(network, weighted, width)
-    for layer, target in targets.items():
-        seeds[layer, Z] = seeds.get((layer, Z), ZERO) + Exact(target)
-    boxes = [duty.context.boxes for duty in duties]
-    forms = Forms(boxes, counts, constant, seeds, _entries(alpha), _entries(lam))
-    return lower_bounds(network, forms, duties[0].grid)
+    order = np.concatenate([network.layers[d.layer].positions[d.at] for d in duties]).argsort(kind="stable")
+    bounds = []
+    for part in np.array_split(order, len(order) // _capacity(network) or 1):
+        sums = {column: each for column, i in enumerate(part.tolist()) if (each := weighted.get(i))}
+        used, owner = np.unique(owners[part], return_inverse=True)
+        boxes = [duties[i].boxes for i in used.tolist()]
+        targets = np.stack([layers[part], at[part], np.full(len(part), Z), np.arange(len(part)), signs[part]])
+        constant, given = _given(sums, targets[:, signs[part] != 0], len(part), len(boxes[0]))
+        bounds.append(lower_bounds(network, Forms(boxes, owner, constant, given), duties[0].grid))
+    return concatenate(bounds)[order.argsort()]
 
 
-def _sums(network: Network, weighted: dict[int, Weighted], width: int) -> tuple[Exact, Seeds]:
-    """The constant and the coefficients of each column's weighted sum."""
-    uses = [premise for each in weighted.values() for premise in each.premises]
-    if not uses:
-        return Exact.zeros(width), {}
-    weights = concatenate([weights for each in weighted.values() for weights in each.weights])
-    columns = np.repeat(list(weighted), [len(each.premises) for each in weighted.values()])
+def _given(
+    sums: dict[int, Weighted], targets: Index, width: int, depth: int
+) -> tuple[Exact, list[dict[int, Entries]]]:
+    """Each column's constant, and the coefficients and hints, by layer and kind."""
+    constant, places, values = Exact.zeros(width), targets[:4], Exact(targets[4])
+    if any(each.premises for each in sums.values()):
+        constant, more_places, more_values = _weighted_sums(sums, width)
+        places, values = np.hstack([places, more_places]), concatenate([values, more_values])
+    given: list[dict[int, Entries]] = [{} for _ in range(depth)]
+    kinds = places[0] * len(PARTS) + places[2]
+    for kind in np.flatnonzero(np.bincount(kinds)).tolist():
+        (layer, part), chosen = divmod(kind, len(PARTS)), np.flatnonzero(kinds == kind)
+        given[layer][part] = Entries(places[1, chosen], places[3, chosen], values[chosen])
+
+    hints: dict[tuple[int, int], dict[int, Sparse]] = defaultdict(dict)
+    for column, each in sums.items():
+        for kind, by_layer in ((ALPHA, each.hints.alpha), (LAMBDA, each.hints.lam)):
+            for layer, sparse in by_layer.items():
+                if layer < depth:
+                    hints[layer, kind][column] = sparse
+    for (layer, kind), found in hints.items():
+        variables = np.array([index for sparse in found.values() for index in sparse.at])
+        columns = np.repeat(list(found), [len(sparse.at) for sparse in found.values()])
+        given[layer][kind] = Entries(variables, columns, joined(list(found.values())))
+    return constant, given
+
+
+def _weighted_sums(sums: dict[int, Weighted], width: int) -> tuple[Exact, Index, Exact]:
+    """Each column's constant; and for each term of a premise, its (layer, index, part, column) and value."""
+    uses = [premise for each in sums.values() for premise in each.premises]
+    weights = joined([weights for each in sums.values() for weights in each.weights])
+    columns = np.repeat(list(sums), [len(each.premises) for each in sums.values()])
     table = {premise: number for number, premise in enumerate(dict.fromkeys(uses))}
     used = np.array([table[premise] for premise in uses])
     constant = (weights * Exact.of([premise.constant for premise in table])[used]).scatter(columns, width)
 
-    # One entry for each term of each use. `terms` finds it in the table's premises, laid end to end.
+    # `terms` finds each term of each use in the table's premises, laid end to end.
     lengths = np.array([len(premise.places) for premise in table])
     counts = lengths[used]
     terms = np.arange(counts.sum()) + (lengths.cumsum()[used] - counts.cumsum()).repeat(counts)
     values = concatenate([premise.coefficients for premise in table])[terms] * weights.repeat(counts)
-    layers, rows, parts = np.concatenate([premise.places for premise in table]).T
-    kinds, places = (layers * len(PARTS) + parts)[terms], rows[terms] * width + columns.repeat(counts)
-    seeds: Seeds = {}
-    for kind in np.flatnonzero(np.bincount(kinds)).tolist():
-        (layer, part), chosen = divmod(kind, len(PARTS)), np.flatnonzero(kinds == kind)
-        size = network.layers[layer].size
-        seeds[layer, part] = values[chosen].scatter(places[chosen], size * width).reshape(size, width)
+    places = np.concatenate([premise.places for premise in table]).T.take(terms, axis=1)
+    places = np.vstack([places, columns.repeat(counts)])
 
-    known = np.array([(*v, column) for column, each in weighted.items() for v in each.active], np.int64)
-    for layer in (layer for layer, part in list(seeds) if part == PHASE and len(known)):
-        fixed = np.zeros(seeds[layer, PHASE].num.shape, bool)
-        fixed[*known[known[:, 0] == layer, 1:].T] = True
-        constant = constant + where(fixed, seeds[layer, PHASE], ZERO).sum()
-        seeds[layer, PHASE] = where(fixed, ZERO, seeds[layer, PHASE])
-    return constant, seeds
-
-
-def _entries(hints: dict[int, list[tuple[int, Sparse]]]) -> dict[int, Entries]:
-    entries = {}
-    for layer, given in hints.items():
-        rows = np.concatenate([sparse.at for _, sparse in given])
-        cols = np.repeat([column for column, _ in given], [len(sparse.at) for _, sparse in given])
-        entries[layer] = (rows, cols), concatenate([sparse.exact() for _, sparse in given])
-    return entries
+    if known := [(*variable, PHASE, column) for column, each in sums.items() for variable in each.active]:
+        both = np.hstack([places, np.array(known).T])
+        keys = np.ravel_multi_index(tuple(both), both.max(axis=1) + 1)  # raises rather than overflows
+        fixed = np.isin(keys[: len(values)], keys[len(values) :])
+        constant, values = constant + values[fixed].scatter(places[3, fixed], width), values.only(~fixed)
+    return constant, places, values
 
 
 def _confirm(network: Network, batch: Sequence[tuple[int, Duty]]) -> None:
@@ -150,9 +164,9 @@ def _confirm(network: Network, batch: Sequence[tuple[int, Duty]]) -> None:
     owner = np.repeat(np.arange(len(duties)), [len(duty.at) for duty in duties])
     signs = np.array([duty.sign for duty in duties])[owner]
     margins = bounds - concatenate([duty.values for duty in duties]) * Exact(signs)
-    proved = margins.positive() | ((signs != 0) & ~margins.negative())
-    for column in np.flatnonzero(~proved & ~margins.negative()).tolist():
-        proved[column] = duties[owner[column]].weighted[0].strict
+    proved = margins.positive()
+    for column in np.flatnonzero(margins.num == 0).tolist():
+        proved[column] = signs[column] != 0 or duties[owner[column]].weighted[0].strict
     if proved.all():
         return
 

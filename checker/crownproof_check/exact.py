@@ -9,22 +9,23 @@ never used. Matrix products are FLINT's in both representations.
 from __future__ import annotations
 
 import decimal
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cached_property
 from math import gcd, lcm
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
-from flint import fmpq, fmpq_mat, fmpz_mat
+from flint import fmpq, fmpq_mat, fmpz, fmpz_mat
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Index = NDArray[np.int64]
 Mask = NDArray[np.bool_]
+T = TypeVar("T")
 
 WORD = 2**63
+_WORDS = np.dtype(np.int64)
 SHARED_DENOMINATOR = 2**512  # beyond this, each entry keeps its own
 _RATIONALS_ONLY = ContextVar("rationals_only", default=False)
 _quotient = np.frompyfunc(lambda a, b: fmpq(a) / b, 2, 1)
@@ -40,11 +41,22 @@ def rationals_only(enabled: bool = True) -> Iterator[None]:
         _RATIONALS_ONLY.reset(token)
 
 
+class lazy(Generic[T]):
+    """`functools.cached_property`, without the lock that makes it slow before Python 3.12."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self.compute = compute
+
+    def __get__(self, instance: Any, _: Any) -> T:
+        value = instance.__dict__[self.compute.__name__] = self.compute(instance)
+        return value
+
+
 class Exact:
     """An immutable array of at least one dimension. Operations broadcast as numpy's do."""
 
     def __init__(self, num: Array, den: int = 1) -> None:
-        self.words = num.dtype == np.int64
+        self.words = num.dtype == _WORDS
         if not (self.words or num.dtype == object) or num.ndim == 0:
             raise TypeError(f"not an exact array: {num.dtype} {num.shape}")
         if _RATIONALS_ONLY.get() and (self.words or den != 1):
@@ -74,10 +86,13 @@ class Exact:
 
     # Room for results
 
-    @cached_property
+    @lazy
     def _size(self) -> int:
         """A positive bound on |num|. Unbounded numbers count as too large for a word."""
-        return max(int(self.num.max(initial=1)), -int(self.num.min(initial=0))) if self.words else WORD
+        if not self.words:
+            return WORD
+        num = self.num.ravel("K")
+        return max(int(num.item(num.argmax())), -int(num.item(num.argmin())), 1) if len(num) else 1
 
     def _room(self, bound: int) -> Array:
         """`num`, in a type that can hold results up to `bound`."""
@@ -97,28 +112,45 @@ class Exact:
     def __getitem__(self, index: Any) -> Exact:
         return Exact(self.num[index], self.den)
 
+    def take(self, places: Index) -> Exact:
+        """The entries at these places of the flattened array."""
+        return Exact(self.num.take(places), self.den)
+
     def reshape(self, *shape: int) -> Exact:
         return Exact(self.num.reshape(shape), self.den)
 
     def transpose(self) -> Exact:
         return Exact(np.ascontiguousarray(self.num.T), self.den)
 
+    def padded(self) -> Exact:
+        """A matrix with one more row, of zeros, for index -1 to pick."""
+        return Exact(np.vstack([self.num, np.zeros(self.num.shape[1], self.num.dtype)]), self.den)
+
     def repeat(self, counts: Index) -> Exact:
         """Each column, as many times as `counts` says."""
         return Exact(self.num.repeat(counts, axis=-1), self.den)
 
-    def replace(self, index: Any, values: Exact) -> Exact:
+    def replace(self, index: Any, values: Exact, choose: np.ufunc | None = None) -> Exact:
+        """With `values` at `index`, or with the choice of `np.maximum` or `np.minimum` between the two."""
         old, new = _aligned(self, values)
-        num = old.num.astype(np.int64 if old.words and new.words else object)
-        num[index] = new.num
+        num = old.num.astype(_WORDS if old.words and new.words else object)
+        num[index] = choose(num[index], new.num) if choose else new.num
         return Exact(num, old.den)
 
-    def scatter(self, index: Index, length: int, overlap: int | None = None) -> Exact:
-        """Add each entry into a vector of zeros, at its `index`. No place gets over `overlap` entries."""
-        num = self._room(self._size * (overlap or int(np.bincount(index.ravel()).max(initial=1))))
-        sums = np.zeros(length, dtype=num.dtype)
-        np.add.at(sums, index.ravel(), num.ravel())
-        return Exact(sums, self.den)
+    def scatter(self, index: Index, length: int) -> Exact:
+        """Add each entry into a vector of zeros, at its `index`."""
+
+        def add(num: Array) -> Array:
+            np.add.at(sums := np.zeros(length, dtype=num.dtype), index.ravel(), num.ravel())
+            return sums
+
+        return self._added(add, int(np.bincount(index.ravel()).max(initial=1)))
+
+    def _added(self, add: Callable[[Array], Array], count: int) -> Exact:
+        """The result of `add`, which makes sums of at most `count` entries."""
+        if self.words and self._size * count >= WORD and count < 2**31:
+            return Exact((add(self.num >> 32).astype(object) << 32) + add(self.num & (2**32 - 1)), self.den)
+        return Exact(add(self._room(self._size * count)), self.den)
 
     # Arithmetic
 
@@ -149,6 +181,10 @@ class Exact:
         num = _quotient(self._room(WORD) * other.den, other._room(WORD))
         return Exact(num, self.den)
 
+    def only(self, mask: Mask) -> Exact:
+        """With 0 wherever the mask is false."""
+        return Exact(self.num * mask if self.words else np.where(mask, self.num, 0), self.den)
+
     def relu(self) -> Exact:
         return Exact(np.maximum(self.num, 0), self.den)
 
@@ -158,11 +194,7 @@ class Exact:
 
     def sum(self) -> Exact:
         """The sum of each column of a matrix."""
-        bound = self._size * len(self)
-        if self.words and bound >= WORD and len(self) < 2**31:
-            high, low = (self.num >> 32).sum(axis=0), (self.num & (2**32 - 1)).sum(axis=0)
-            return Exact(high.astype(object) * 2**32 + low, self.den)
-        return Exact(self._room(bound).sum(axis=0), self.den)
+        return self._added(lambda num: num.sum(axis=0), len(self))
 
     def floor(self, grid: int | None, divisor: Exact | None = None) -> Exact:
         """self / divisor, rounded down to a multiple of 2^-grid. With no grid, it is not rounded."""
@@ -170,6 +202,8 @@ class Exact:
             return self if divisor is None else self / divisor
         if divisor is None and self.words and self.den == 2**grid:
             return self
+        if divisor is None and self.words and self.den.bit_count() == 1 and self.den > 2**grid:
+            return Exact(self.num >> min(self.den.bit_length() - 1 - grid, 63), 2**grid)
         divisor = ONE if divisor is None else divisor
         common = gcd(divisor.den << grid, self.den)
         top, bottom = self._times((divisor.den << grid) // common), divisor._times(self.den // common)
@@ -178,11 +212,11 @@ class Exact:
         return Exact(_narrow(_floor(top.astype(object), bottom.astype(object))), 2**grid)
 
     def ceil(self, grid: int | None) -> Exact:
-        return -(-self).floor(grid)
+        return self if self.words and grid is not None and self.den == 2**grid else -(-self).floor(grid)
 
     # Matrix products
 
-    @cached_property
+    @lazy
     def _flint(self) -> Any:
         rows = self.num.tolist()
         try:
@@ -190,34 +224,51 @@ class Exact:
         except TypeError:
             return fmpq_mat(rows)
 
-    @cached_property
+    @lazy
     def _gain(self) -> int:
         """The largest sum of |num| along a row: no product exceeds this times the other's size."""
+        if not self.words:
+            return WORD
         return int(abs(self._room(self._size * self.num.shape[1])).sum(axis=1).max())
 
     def __matmul__(self, other: Exact) -> Exact:
-        if other.num.shape[1] == 0:
-            return Exact.zeros(len(self), 0)
-        if self.words and other.words and self._gain * other._size < WORD:
-            num = _packed_product(self._flint, other.num)
-        else:
-            num = np.array((self._flint * other._flint).tolist(), dtype=object)
-        return Exact(num, self.den * other.den)
+        return products([([self], np.arange(len(other)))], other)
 
 
-def _packed_product(matrix: fmpz_mat, words: Array) -> Array:
-    """matrix @ words, given that each entry of the result fits a word.
+def products(blocks: Sequence[tuple[Sequence[Exact], Index]], values: Exact) -> Exact:
+    """`matrix @ values[at]` for each matrix of each (matrices, at), stacked. Place -1 is a row of zeros."""
+    matrices = [matrix for each, _ in blocks for matrix in each]
+    if not matrices or not values.num.shape[1]:
+        return Exact.zeros(sum(map(len, matrices)), values.num.shape[1])
+    if len({matrix.den for matrix in matrices}) > 1:
+        return concatenate([products([([m], at)], values) for each, at in blocks for m in each])
+    if values.words and max([matrix._gain for matrix in matrices]) * values._size < WORD:
+        num = _packed_products(blocks, values.num)
+    else:
+        padded, rows = values.padded(), []
+        for each, at in blocks:
+            right = Exact(padded.num[at])._flint
+            rows += [row for matrix in each for row in (matrix._flint * right).tolist()]
+        return Exact(np.array(rows, dtype=object), matrices[0].den * padded.den)
+    return Exact(num, matrices[0].den * values.den)
+
+
+def _packed_products(blocks: Sequence[tuple[Sequence[Exact], Index]], words: Array) -> Array:
+    """The products of the numerators, given that each entry of the result fits a word.
 
     A row of words w becomes the one integer sum(w[j] * 2^(64 j)). That is linear, so FLINT multiplies
     whole rows at once. Adding 2^63 to each slot (flipping its top bit) makes all slots non-negative,
     so that none borrows from its neighbour when bytes are written or read.
     """
     width, top_bit = words.shape[1], np.int64(-WORD)
-    offset = int.from_bytes(WORD.to_bytes(8, "little") * width, "little")
-    rows = [int.from_bytes(row.tobytes(), "little") - offset for row in np.asarray(words ^ top_bit, "<i8")]
-    product = (matrix * fmpz_mat(len(rows), 1, rows)).entries()
-    data = b"".join([(int(row) + offset).to_bytes(8 * width, "little") for row in product])
-    return np.asarray(np.frombuffer(data, dtype="<i8").reshape(-1, width) ^ top_bit)
+    offset = fmpz(int.from_bytes(WORD.to_bytes(8, "little") * width, "little"))
+    slots = np.asarray(words ^ top_bit, "<i8")
+    packed, data = [*(int.from_bytes(row.tobytes(), "little") - offset for row in slots), fmpz(0)], []
+    for matrices, at in blocks:
+        vector = fmpz_mat(len(at), 1, [packed[place] for place in at.tolist()])
+        rows = [row for matrix in matrices for row in (matrix._flint * vector).entries()]
+        data += [int(row + offset).to_bytes(8 * width, "little") for row in rows]
+    return np.asarray(np.frombuffer(b"".join(data), dtype="<i8").reshape(-1, width) ^ top_bit)
 
 
 def _narrow(integers: Array) -> Array:
@@ -228,9 +279,13 @@ def _narrow(integers: Array) -> Array:
         return integers
 
 
-def _aligned(*arrays: Exact) -> list[Exact]:
-    den = lcm(*{array.den for array in arrays})
-    return [array._over(den) for array in arrays]
+def _aligned(a: Exact, b: Exact) -> tuple[Exact, Exact]:
+    if a.den == b.den:
+        return a, b
+    if _RATIONALS_ONLY.get():  # one of them was made outside it
+        return Exact(a.num, a.den), Exact(b.num, b.den)
+    den = lcm(a.den, b.den)
+    return a._over(den), b._over(den)
 
 
 def minimum(first: Exact, second: Exact) -> Exact:
@@ -249,8 +304,8 @@ def where(mask: Mask, first: Exact, second: Exact) -> Exact:
 
 
 def concatenate(arrays: Sequence[Exact]) -> Exact:
-    aligned = _aligned(*arrays)
-    return Exact(np.concatenate([array.num for array in aligned]), aligned[0].den)
+    den = lcm(*{array.den for array in arrays})
+    return Exact(np.concatenate([a.num if a.den == den else a._times(den // a.den) for a in arrays]), den)
 
 
 def columns(vectors: Sequence[Exact]) -> Exact:
@@ -264,4 +319,4 @@ def approximately(value: fmpq) -> str:
     return f"{'~' * context.flags[decimal.Inexact]}{quotient:g}"
 
 
-ZERO, ONE, MINUS_ONE = Exact.of([0]), Exact.of([1]), Exact.of([-1])
+ZERO, ONE = Exact.of([0]), Exact.of([1])

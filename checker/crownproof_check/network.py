@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from flint import fmpq
 
-from .exact import Exact, Index, concatenate
+from .exact import Exact, Index, Mask, lazy, products
 
 PADDING = -1
 WEIGHT_BITS = 33
@@ -30,31 +31,73 @@ class Term:
 
     def forward(self, a: Exact, size: int) -> Exact:
         """This term's share of z, which has `size` rows, for each column of `a`."""
-        padded = concatenate([a, Exact.zeros(1, a.num.shape[1])])
-        return _apply(self.weights, padded, self.reads, self.writes, size)
+        width = a.num.shape[1]
+        shares = self.weights @ a.padded()[self.reads].reshape(len(self.reads), -1)
+        return Exact.zeros(size, width).replace(self.writes.ravel(), shares.reshape(self.writes.size, width))
 
     def backward(self, on_z: Exact, size: int) -> Exact:
         """Each column of coefficients on z, as coefficients on a, which has `size` rows."""
-        return _apply(self._transposed, on_z, self.writes, self.reads, size)
+        return self.backward_rows(on_z, np.arange(len(on_z)), np.arange(size))
 
-    @cached_property
-    def _transposed(self) -> Exact:
-        return self.weights.transpose()
+    def backward_rows(self, on_z: Exact, rows: Index, wanted: Index) -> Exact:
+        """The coefficients on a[wanted], given those on z[rows]. The rest of z has none."""
+        place = np.full(max(self.writes.max(), rows.max(initial=0)) + 1, -1)
+        place[rows] = np.arange(len(rows))
+        if self.weights.num.size == 1 == self.overlap:  # a skip connection: there is nothing to add up
+            writer = np.full(max(self.reads.max(), wanted.max(initial=0)) + 2, -1)
+            writer[self.reads[0]] = place[self.writes[0]]
+            return on_z.padded()[writer[wanted]] * self.weights
+        groups: dict[tuple[int, ...], dict[int, Exact]] = defaultdict(dict)
+        for number, variable in enumerate(wanted.tolist()):
+            if reader := self._readers.get(variable):
+                groups[reader[0]][number] = reader[1]
+        written = place[self.writes.T]
+        blocks = [(list(group.values()), written.take(at, axis=0).ravel()) for at, group in groups.items()]
+        order = [number for group in groups.values() for number in group]
+        found = products(blocks, on_z)
+        if order == list(range(len(wanted))):
+            return found
+        return Exact.zeros(len(wanted), on_z.num.shape[1]).replace(order, found)
 
-    @cached_property
+    @lazy
+    def _readers(self) -> dict[int, tuple[tuple[int, ...], Exact]]:
+        """For each variable read: the positions that read it, and its columns of weights there as one row."""
+        position, column = np.nonzero(self.reads.T != PADDING)
+        variables = self.reads[column, position]
+        order = variables.argsort(kind="stable")
+        read, starts = np.unique(variables[order], return_index=True)
+        positions, columns = tuple(position[order].tolist()), tuple(column[order].tolist())
+        spans = [slice(*ends) for ends in pairwise([*starts.tolist(), len(order)])]
+        transposed = self.weights.transpose()
+        rows = {at: transposed[list(at)].reshape(1, -1) for at in {columns[span] for span in spans}}
+        return {
+            i: (positions[span], rows[columns[span]]) for i, span in zip(read.tolist(), spans, strict=True)
+        }
+
+    def read_for(self, written: Mask) -> Index:
+        """The variables that are read at any position that writes one of these."""
+        reads = self.reads[:, written[self.writes].any(axis=0)]
+        return np.extract(reads != PADDING, reads)
+
+    @lazy
+    def overlap(self) -> int:
+        """The most times that one entry is read, and at least 1."""
+        return int(np.bincount(self.reads[self.reads != PADDING]).max(initial=1))
+
+    @lazy
     def rereads(self) -> int:
         """The most times that one position reads one entry. It is 1 unless a was broadcast."""
         places = self.reads * self.reads.shape[1] + np.arange(self.reads.shape[1])
         return int(np.unique(places[self.reads != PADDING], return_counts=True)[1].max(initial=1))
 
-    @cached_property
+    @lazy
     def absolute(self) -> Term:
         return replace(self, weights=abs(self.weights))
 
-    @cached_property
+    @lazy
     def rounded(self) -> tuple[Term, fmpq]:
         """This term with weights short enough for machine words, and the most that any has moved."""
-        gain = max(abs(self.weights).sum().rationals()) * _overlap(self.reads)
+        gain = max(abs(self.weights).sum().rationals()) * self.overlap
         weights, error = _rounded(self.weights, gain, WEIGHT_BITS)
         return replace(self, weights=weights), error
 
@@ -71,10 +114,22 @@ class Layer:
     def size(self) -> int:
         return len(self.bias)
 
+    @lazy
+    def windowed(self) -> bool:
+        return bool(self.positions.any())
+
+    @lazy
+    def positions(self) -> Index:
+        """Where the first term writes each variable. This only orders the work."""
+        positions = np.zeros(self.size, np.int64)
+        for term in self.terms[:1]:
+            positions[term.writes] = np.arange(term.writes.shape[1])
+        return positions
+
     def activation(self, z: Exact) -> Exact:
         return z.relu() if self.relu else z
 
-    @cached_property
+    @lazy
     def rounded_bias(self) -> tuple[Exact, fmpq]:
         return _rounded(self.bias, abs(self.bias).max().rationals()[0], BIAS_BITS)
 
@@ -95,25 +150,6 @@ class Network:
             z = sum((term.forward(values[term.source], layer.size) for term in layer.terms), layer.bias)
             values.append(layer.activation(z))
         return values[-1].reshape(-1)
-
-
-def _apply(matrix: Exact, values: Exact, gather: Index, scatter: Index, size: int) -> Exact:
-    """out[scatter[i, p]] += matrix[i, j] * values[gather[j, p]], in each column of `values`."""
-    width = values.num.shape[1]
-    gathered = values[gather].reshape(len(gather), -1)
-    if scatter.shape == (size, 1) and (scatter[:, 0] == np.arange(size)).all():
-        return matrix @ gathered
-    live = np.flatnonzero((gathered.num != 0).any(axis=0))  # a receptive field is mostly zeros
-    position, column = np.divmod(live, width)
-    places = np.where(scatter == PADDING, size, scatter)[:, position] * width + column
-    # What lands on padding is summed in one more row, which is dropped.
-    sums = (matrix @ gathered[:, live]).scatter(places, (size + 1) * width, _overlap(scatter))
-    return sums.reshape(size + 1, width)[:size]
-
-
-def _overlap(index: Index) -> int:
-    """The most times that any one place occurs in `index`, and at least 1."""
-    return int(np.bincount(index[index != PADDING]).max(initial=1))
 
 
 def _rounded(values: Exact, gain: fmpq, bits: int) -> tuple[Exact, fmpq]:

@@ -4,22 +4,24 @@ A step is valid only once `duties.discharge` has confirmed those bounds.
 """
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import islice
 
 import numpy as np
 from flint import fmpq
+from msgspec.structs import replace
 
 from . import certificate as steps
-from .certificate import Multipliers, rational
+from .certificate import Multipliers, Sparse, joined, rational
 from .context import PARTS, PHASE, Box, Context, Premise, Z
 from .duties import Duty, Weighted
 from .errors import InvalidCertificate
-from .exact import ZERO, Exact, approximately, concatenate, maximum, minimum
+from .exact import ONE, ZERO, Exact, Index, approximately, concatenate, maximum, minimum
 from .network import Network
 from .query import Query
 
 Outcome = tuple[list[Context], list[Duty]]
-HALF = Exact.of([fmpq(1, 2)])
+HALF, FIRST = Exact.of([fmpq(1, 2)]), np.array([0])
 
 
 @dataclass(frozen=True)
@@ -87,17 +89,17 @@ class Rules:
                 self.box(context, step.layer, max(bounds.at))
                 at, values = np.array(bounds.at), bounds.exact()
                 weighted = [self.weigh(by, context) for by in bounds.by or ()]
-                duties.append(Duty(context, step.grid, step.layer, at, sign, values, weighted))
+                boxes = context.boxes[: 1 + max([step.layer, *[each.top for each in weighted]])]
+                duties.append(Duty(boxes, step.grid, step.layer, at, sign, values, weighted))
                 box = box.above(at, values) if sign > 0 else box.below(at, values)
         return [context.with_box(step.layer, box)], duties
 
     def split(self, step: steps.Split, context: Context) -> list[Context]:
-        box, at = self.box(context, step.layer, step.index), np.array([step.index])
-        value = rational(step.value) / 2**step.scale
-        sides = box.below(at, bound := Exact.of([value])), box.above(at, bound)
+        box, (at, bound, below, above) = self.box(context, step.layer, step.index), _sides(step)
+        active = None if bound.negative()[0] else (step.layer, step.index)
         return [
-            context.with_box(step.layer, sides[above]).with_split(step.layer, step.index, value, above)
-            for above in (False, True)
+            context.with_box(step.layer, box.below(at, bound)).with_split(below, None),
+            context.with_box(step.layer, box.above(at, bound)).with_split(above, active),
         ]
 
     def cut(self, step: steps.Cut, context: Context) -> list[Context]:
@@ -115,7 +117,8 @@ class Rules:
         cut = self.premise(context, places, Exact(np.array(signs, np.int64)), fmpq(1 - signs.count(1)))
         listed, sides = context, dict[tuple[int, bool], list[int]]()
         for layer, index, active in step.phases:
-            listed = listed.with_split(layer, index, fmpq(0), active)
+            _, _, below, above = _sides(steps.Split(layer, index))
+            listed = listed.with_split(above, (layer, index)) if active else listed.with_split(below, None)
             sides.setdefault((layer, active), []).append(index)
         for (layer, active), at in sides.items():
             box = listed.boxes[layer]
@@ -126,12 +129,12 @@ class Rules:
         if not any(step.disjunction in clause.disjunctions for clause in context.clauses):
             raise InvalidCertificate("cases.scope", f"disjunction {step.disjunction} is not asserted here")
         disjuncts = self.query.disjunctions[step.disjunction]
-        return [context._replace(clauses=(*context.clauses, disjunct)) for disjunct in disjuncts]
+        return [replace(context, clauses=(*context.clauses, disjunct)) for disjunct in disjuncts]
 
     def leaf(self, step: steps.Leaf, context: Context) -> Duty:
         self.box(context, 0, 0)
         weighted = self.weigh(step, context, inputs_only=isinstance(step, steps.Ray))
-        return Duty(context, step.grid, 0, np.array([0]), 0, ZERO, [weighted])
+        return Duty(context.boxes[: 1 + weighted.top], step.grid, 0, FIRST, 0, ZERO, [weighted])
 
     def empty(self, step: steps.Empty, context: Context) -> None:
         box = self.box(context, step.layer, step.index)
@@ -172,11 +175,10 @@ class Rules:
             if unknown := [name for name in by.gamma.at if name not in context.cuts]:
                 raise InvalidCertificate("gamma.scope", f"there is no cut {unknown[0]} here")
             premises += [context.cuts[name] for name in by.gamma.at]
-        weights = [sparse.exact() for sparse in (by.mu, by.beta, by.gamma) if sparse]
-        if negative := [min(each.rationals()) for each in weights if each.negative().any()]:
-            raise InvalidCertificate(
-                "weight.sign", f"the multiplier {approximately(negative[0])} is negative"
-            )
+        weights = [sparse for sparse in (by.mu, by.beta, by.gamma) if sparse]
+        if any(map(Sparse.negative, weights)):
+            least = min(joined(weights).rationals())
+            raise InvalidCertificate("weight.sign", f"the multiplier {approximately(least)} is negative")
 
         self.box(context, top := max((premise.top for premise in premises), default=0), 0)
         for layer, hints in (*by.alpha.items(), *by.lam.items()):
@@ -193,3 +195,11 @@ class Rules:
         if number not in self._atoms:
             self._atoms[number] = Premise.of(self.query.atoms[number])
         return self._atoms[number]
+
+
+@lru_cache(2**12)
+def _sides(step: steps.Split) -> tuple[Index, Exact, Premise, Premise]:
+    """The place, the value t, z - t <= 0 and t - z < 0."""
+    value, places = rational(step.value) / 2**step.scale, np.array([(step.layer, step.index, Z)])
+    below = Premise(places, ONE, -value, False, step.layer)
+    return places[:, 1], Exact.of([value]), below, below.negated()

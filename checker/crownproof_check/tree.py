@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from .certificate import Cases, Conflict, Cut, Interval, Lemma, Split, Step
 from .context import Context
@@ -12,9 +13,11 @@ from .duties import Duty, discharge
 from .errors import InvalidCertificate
 from .rules import Rules
 
+SHARED_BOUNDS = 64  # a lemma with this many is divided among all the jobs
+_SUBTREES = {Interval: 1, Lemma: 1, Split: 2, Cut: 2, Conflict: 2}
 
-@dataclass
-class _Node:
+
+class _Node(Struct, eq=False):
     """A step, as subtree number `branch` of its parent. It is applied only when its children are needed."""
 
     number: int
@@ -35,14 +38,23 @@ def check_share(rules: Rules, steps: Iterable[Step], job: int = 0, jobs: int = 1
                 raise InvalidCertificate("tree.surplus", "the tree is complete before this step", number)
             node = _Node(number, step, *waiting.pop())
             kinds[str(step.__struct_config__.tag)] += 1
-            waiting += [(node, branch) for branch in reversed(range(_subtrees(rules, node)))]
-            if _owner(number, jobs) == job:
-                yield from ((number, duty) for duty in _apply(rules, node))
+            for branch in reversed(range(_subtrees(rules, node))):
+                waiting.append((node, branch))
+            if jobs > 1 and isinstance(step, Lemma) and _bounds(step) >= SHARED_BOUNDS:
+                shares = [duty.share(rules.network, job, jobs) for duty in _apply(rules, node)]
+                yield from ((number, share) for share in shares if len(share.at))
+            elif jobs == 1 or _owner(number, jobs) == job:
+                for duty in _apply(rules, node):
+                    yield number, duty
         if waiting:
             raise InvalidCertificate("tree.short", "the steps end while a branch is open", kinds.total())
 
     discharge(rules.network, duties())
     return kinds
+
+
+def _bounds(step: Lemma) -> int:
+    return sum(len(side.at) for side in (step.lower, step.upper) if side)
 
 
 def _owner(number: int, jobs: int) -> int:
@@ -52,9 +64,7 @@ def _owner(number: int, jobs: int) -> int:
 
 def _subtrees(rules: Rules, node: _Node) -> int:
     if not isinstance(step := node.step, Cases):
-        return (
-            2 if isinstance(step, Split | Cut | Conflict) else 1 if isinstance(step, Interval | Lemma) else 0
-        )
+        return _SUBTREES.get(type(step), 0)
     if step.disjunction >= len(rules.query.disjunctions):
         raise InvalidCertificate("cases.scope", f"there is no disjunction {step.disjunction}", node.number)
     return len(rules.query.disjunctions[step.disjunction])
