@@ -6,12 +6,12 @@ import numpy as np
 from flint import fmpq
 
 from builders import save_mlp
+from crownproof_check import duties
 from crownproof_check.certificate import Multipliers, Numbers, Sparse
-from crownproof_check.context import Box, Premise
+from crownproof_check.context import PARTS, PHASE, Box, Premise, Z, place
 from crownproof_check.duties import Duty, Weighted, evaluate
 from crownproof_check.exact import Exact, columns, rationals_only
 from crownproof_check.onnx_reader import read_network
-from crownproof_check.query import Constraint
 from random_problems import random_model, seeded
 
 GRIDS = [None, 0, 1, 8, 20, 28, 29, 30, 31, 32, 33, 52, 61, 62, 63, 64, 90]
@@ -27,7 +27,8 @@ class Case:
     layer: int
     at: list
     sign: int
-    weighted: list  # a constraint and hints for each column, or empty
+    weighted: list  # (weight, terms, constant) for each premise and the hints, for each column; or empty
+    active: list = ()  # variables whose phase bits are known
 
     def duty(self, grid, box_grids):
         boxes = [
@@ -36,8 +37,14 @@ class Case:
         ]
         at, values = np.array(self.at), Exact.zeros(len(self.at))
         weighted = [
-            Weighted([Premise.of(total)], [Numbers(values=[1])], [], hints, len(boxes) - 1)
-            for total, hints in self.weighted
+            Weighted(
+                [premise(terms, constant) for _, terms, constant in premises],
+                [Numbers(values=[str(weight)]) for weight, _, _ in premises],
+                [place(*variable, PHASE) for variable in self.active],
+                hints,
+                len(boxes) - 1,
+            )
+            for premises, hints in self.weighted
         ]
         return Duty(tuple(boxes), grid, self.layer, at, self.sign, values, weighted)
 
@@ -46,9 +53,17 @@ class Case:
 
     def least_at_points(self):
         """The least value that the form of a one-column case takes at the points."""
-        form = self.weighted[0][0] if self.weighted else Constraint({}, fmpq(0), False)
-        terms = [*form.terms.items(), ((self.layer, self.at[0]), self.sign)]
-        return form.constant + min(sum(c * z[k][i] for (k, i), c in terms) for z in self.points)
+        premises = self.weighted[0][0] if self.weighted else []
+        terms = [(variable, weight * c) for weight, each, _ in premises for variable, c in each.items()]
+        terms.append(((self.layer, self.at[0], Z), self.sign))
+        parts = (lambda z: z, lambda z: max(z, 0), lambda z: int(z > 0))
+        least = min(sum(c * parts[part](z[k][i]) for (k, i, part), c in terms) for z in self.points)
+        return least + sum(weight * constant for weight, _, constant in premises)
+
+
+def premise(terms, constant):
+    places = np.array([place(*variable) for variable in terms])
+    return Premise(places, Exact.of(list(terms.values())), constant, False, max(terms)[0])
 
 
 def number_maker(rng):
@@ -82,11 +97,14 @@ def random_hints(rng, sizes, chance):
     return hints
 
 
-def random_weighted(rng, sizes, number):
-    layers = [len(sizes) - 1, *rng.choices(range(len(sizes)), k=rng.randint(0, 3))]
-    terms = {(layer, rng.randrange(sizes[layer])): number() for layer in layers}
-    hints = Multipliers(alpha=random_hints(rng, sizes, 0.4), lam=random_hints(rng, sizes, 0.1))
-    return Constraint(terms, number(), False), hints
+def random_weighted(rng, network, sizes, number):
+    premises = []
+    for _ in range(rng.choice([1, 1, 3])):
+        terms = {}
+        for k in [len(sizes) - 1, *rng.choices(range(len(sizes)), k=rng.randint(0, 5))]:
+            terms[k, rng.randrange(sizes[k]), rng.choice(PARTS) if network.layers[k].relu else Z] = number()
+        premises.append((rng.choice([1, 1, abs(number())]), terms, number()))
+    return premises, Multipliers(alpha=random_hints(rng, sizes, 0.4), lam=random_hints(rng, sizes, 0.1))
 
 
 def random_case(rng, network, top, samples):
@@ -107,8 +125,10 @@ def random_case(rng, network, top, samples):
     sign, plain, weight = rng.choice([-1, 0, 1]), rng.random() < 0.4, number_maker(rng)
     layer = 0 if sign == 0 else top if plain else rng.randint(0, top)
     at = rng.sample(range(sizes[layer]), rng.randint(1, min(sizes[layer], 3))) if sign else [0]
-    weighted = [] if sign and plain else [random_weighted(rng, sizes, weight) for _ in at]
-    return Case(points, intervals, layer, at, sign, weighted)
+    weighted = [] if sign and plain else [random_weighted(rng, network, sizes, weight) for _ in at]
+    positive = [(k, i) for k in range(top + 1) for i in range(sizes[k]) if all(z[k][i] > 0 for z in points)]
+    active = rng.choices(positive, k=len(positive))
+    return Case(points, intervals, layer, at, sign, weighted, active)
 
 
 class Batch:
@@ -138,10 +158,11 @@ def test_both_representations_give_the_same_bounds(tmp_path, rng):
 
 
 @seeded(80)
-def test_a_bound_does_not_depend_on_its_batch(tmp_path, rng):
+def test_a_bound_does_not_depend_on_its_batch(tmp_path, monkeypatch, rng):
     batch = Batch(rng, tmp_path)
     alone = [bound for column in batch.columns for bound in batch.bounds([column])]
     assert batch.bounds(batch.cases) == alone
+    monkeypatch.setattr(duties, "_capacity", lambda _: rng.choice([1, 2, 3, 99]))
     order = rng.choices(range(len(alone)), k=len(alone) + 2)
     assert batch.bounds([batch.columns[i] for i in order]) == [alone[i] for i in order]
 
@@ -165,8 +186,8 @@ def test_a_form_that_is_least_at_the_kink(tmp_path, rng):
     """relu(x) - alpha x is least at 0, which random points seldom come near."""
     network = read_network(save_mlp(tmp_path / "model.onnx", ([[1]], [0]), ([[1]], [0])))
     low, high, eighths = -rng.randint(1, 9), rng.randint(1, 9), rng.randint(1, 7)
-    form = Constraint({(2, 0): fmpq(1), (0, 0): fmpq(-eighths, 8)}, fmpq(0), False)
-    weighted = form, Multipliers(alpha={1: Sparse(at=[0], values=[eighths], scale=3)})
+    form = 1, {(2, 0, Z): fmpq(1), (0, 0, Z): fmpq(-eighths, 8)}, fmpq(0)
+    weighted = [form], Multipliers(alpha={1: Sparse(at=[0], values=[eighths], scale=3)})
     case = Case([], [([low], [high])] * 3, 0, [0], 0, [weighted])
     (bound,) = evaluate(network, [case.duty(rng.choice([None, 30, 64]), [0, 0, 0])]).rationals()
     assert fmpq(-1, 2**20) < bound <= 0

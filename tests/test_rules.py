@@ -96,6 +96,12 @@ def test_only_the_reference_mode_does_without_words(monkeypatch):
     assert products
 
 
+@pytest.mark.parametrize("name", ["residual-cuts-middle-grid", "extreme-exact"])
+def test_warming_up_changes_no_verdict(monkeypatch, name):
+    monkeypatch.setattr(Path, "is_fifo", lambda _: True)
+    assert ask(verdict, ROW[name]) == "unsat"
+
+
 def test_a_witness_gives_its_outputs():
     rules = rules_for(ABS["network"], CERTS / "problems/abs-at-most-5.vnnlib")
     assert check_witness(rules.network, rules.query, Exact.of([fmpq(-1, 3)])) == [fmpq(1, 3)]

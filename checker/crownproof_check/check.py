@@ -38,6 +38,8 @@ def check(
     with rationals_only(reference), _cheap_memory():
         model = read_network(Path(network))
         question = read_query(Path(query), model)
+        if Path(certificate).is_fifo():  # the prover may still be at work
+            model.warm_up()
         proof = read_certificate(Path(certificate))
         for role, named, actual in (
             ("model", proof.network, model.digest),

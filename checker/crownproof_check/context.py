@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 from flint import fmpq
 from msgspec import Struct
 
 from .exact import Exact, Index, lazy
-from .query import Clause, Constraint, Variable
+from .query import Clause, Constraint
 
 Z, A, PHASE = PARTS = range(3)  # of a variable: z itself, a = relu(z), and the bit [z > 0]
+INDICES = 2**32  # more than a layer has
+
+
+def place(layer: Any, index: Any, part: int) -> Any:
+    """One number for a part of a variable; likewise for arrays of them."""
+    return (layer * len(PARTS) + part) * INDICES + index
 
 
 class Box(Struct, frozen=True, eq=False, dict=True):
@@ -36,7 +43,7 @@ class Box(Struct, frozen=True, eq=False, dict=True):
 class Premise(Struct, frozen=True, eq=False):
     """constant + sum of coefficients[i] * (what places[i] names), which is < 0 if strict and <= 0 if not."""
 
-    places: Index  # a row (layer, index, part) for each coefficient; rows may repeat
+    places: Index  # the `place` of each coefficient; they may repeat
     coefficients: Exact
     constant: fmpq
     strict: bool
@@ -44,7 +51,7 @@ class Premise(Struct, frozen=True, eq=False):
 
     @staticmethod
     def of(atom: Constraint) -> Premise:
-        places = np.array([(*variable, Z) for variable in atom.terms], np.int64).reshape(-1, 3)
+        places = np.array([place(*variable, Z) for variable in atom.terms], np.int64)
         top = max((layer for layer, _ in atom.terms), default=0)
         return Premise(places, Exact.of(list(atom.terms.values())), atom.constant, atom.strict, top)
 
@@ -57,7 +64,7 @@ class PathSplit(Struct, frozen=True, eq=False):
     """The side taken at split number `depth` of a path, and the split before it."""
 
     premise: Premise
-    active: Variable | None  # the variable, if this side says that it is positive
+    active: int | None  # the place of the phase bit, if this side says that it is 1
     depth: int
     earlier: PathSplit | None
 
@@ -72,7 +79,7 @@ class Context(Struct, frozen=True, eq=False):
         boxes = (*self.boxes[:layer], box, *self.boxes[layer + 1 :])
         return Context(self.clauses, boxes, self.last_split, self.cuts)
 
-    def with_split(self, side: Premise, active: Variable | None) -> Context:
+    def with_split(self, side: Premise, active: int | None) -> Context:
         split = PathSplit(side, active, self.last_split.depth + 1 if self.last_split else 0, self.last_split)
         return Context(self.clauses, self.boxes, split, self.cuts)
 

@@ -9,15 +9,15 @@ import numpy as np
 from msgspec import Struct
 
 from .certificate import Multipliers, Numbers, Sparse, joined
-from .context import PARTS, PHASE, Box, Premise, Z
+from .context import INDICES, PARTS, Box, Premise, Z, place
 from .errors import InvalidCertificate
 from .exact import Exact, Index, approximately, concatenate
 from .inequality import ALPHA, LAMBDA, Entries, Forms, lower_bounds
 from .network import Network
-from .query import Variable
 
-WALK_ENTRIES = 2**19  # columns times the widest layer: enough to hide Python, small enough for the cache
+WALK_ENTRIES = 3 * 2**18  # columns times the widest layer: enough to hide Python, but still sparse
 WALKS_IN_A_BATCH = 16  # for the bounds of a convolution, which gain from being sorted
+PREMISES = 32  # this many take about as much memory as a column
 OPEN_BATCHES = 256
 
 
@@ -26,7 +26,7 @@ class Weighted(Struct, frozen=True):
 
     premises: Sequence[Premise]
     weights: Sequence[Numbers]  # end to end, one for each premise
-    active: Sequence[Variable]  # whose phase bits the path's splits fix at 1
+    active: Sequence[int]  # the places of the phase bits that the path's splits fix at 1
     hints: Multipliers
     top: int
 
@@ -68,7 +68,7 @@ def discharge(network: Network, duties: Iterable[tuple[int, Duty]]) -> None:
     for step, duty in duties:
         key = (duty.grid, *[box.grid for box in duty.boxes])
         batches[key].append((step, duty))
-        widths[key] += len(duty.at)
+        widths[key] += len(duty.at) + sum([len(each.premises) for each in duty.weighted]) // PREMISES
         walks = WALKS_IN_A_BATCH if network.layers[duty.layer].windowed else 1
         if widths[key] >= walks * capacity or len(batches) > OPEN_BATCHES:
             del widths[key]
@@ -94,31 +94,36 @@ def evaluate(network: Network, duties: Sequence[Duty]) -> Exact:
     weighted = {
         i: each for start, d in zip(starts, duties, strict=True) for i, each in enumerate(d.weighted, start)
     }
-    order = np.concatenate([network.layers[d.layer].positions[d.at] for d in duties]).argsort(kind="stable")
+    positions = np.zeros_like(at)
+    for k in np.unique(layers).tolist():
+        positions[layers == k] = network.layers[k].positions[at[layers == k]]
+    order = positions.argsort(kind="stable")
     bounds = []
     for part in np.array_split(order, len(order) // _capacity(network) or 1):
         sums = {column: each for column, i in enumerate(part.tolist()) if (each := weighted.get(i))}
         used, owner = np.unique(owners[part], return_inverse=True)
         boxes = [duties[i].boxes for i in used.tolist()]
-        targets = np.stack([layers[part], at[part], np.full(len(part), Z), np.arange(len(part)), signs[part]])
-        constant, given = _given(sums, targets[:, signs[part] != 0], len(part), len(boxes[0]))
+        aimed = np.flatnonzero(signs[part])
+        targets = Entries(place(layers, at, Z)[part[aimed]], aimed, Exact(signs[part[aimed]]))
+        constant, given = _given(sums, targets, len(part), len(boxes[0]))
         bounds.append(lower_bounds(network, Forms(boxes, owner, constant, given), duties[0].grid))
     return concatenate(bounds)[order.argsort()]
 
 
 def _given(
-    sums: dict[int, Weighted], targets: Index, width: int, depth: int
+    sums: dict[int, Weighted], targets: Entries, width: int, depth: int
 ) -> tuple[Exact, list[dict[int, Entries]]]:
     """Each column's constant, and the coefficients and hints, by layer and kind."""
-    constant, places, values = Exact.zeros(width), targets[:4], Exact(targets[4])
+    constant, (places, columns, values) = Exact.zeros(width), targets
     if any(each.premises for each in sums.values()):
-        constant, more_places, more_values = _weighted_sums(sums, width)
-        places, values = np.hstack([places, more_places]), concatenate([values, more_values])
+        constant, more = _weighted_sums(sums, width)
+        places, columns = np.append(places, more.at), np.append(columns, more.columns)
+        values = concatenate([values, more.values])
     given: list[dict[int, Entries]] = [{} for _ in range(depth)]
-    kinds = places[0] * len(PARTS) + places[2]
+    kinds = places // INDICES
     for kind in np.flatnonzero(np.bincount(kinds)).tolist():
         (layer, part), chosen = divmod(kind, len(PARTS)), np.flatnonzero(kinds == kind)
-        given[layer][part] = Entries(places[1, chosen], places[3, chosen], values[chosen])
+        given[layer][part] = Entries(places[chosen] - kind * INDICES, columns[chosen], values[chosen])
 
     hints: dict[tuple[int, int], dict[int, Sparse]] = defaultdict(dict)
     for column, each in sums.items():
@@ -133,8 +138,8 @@ def _given(
     return constant, given
 
 
-def _weighted_sums(sums: dict[int, Weighted], width: int) -> tuple[Exact, Index, Exact]:
-    """Each column's constant; and for each term of a premise, its (layer, index, part, column) and value."""
+def _weighted_sums(sums: dict[int, Weighted], width: int) -> tuple[Exact, Entries]:
+    """Each column's constant, and its coefficients by place."""
     uses = [premise for each in sums.values() for premise in each.premises]
     weights = joined([weights for each in sums.values() for weights in each.weights])
     columns = np.repeat(list(sums), [len(each.premises) for each in sums.values()])
@@ -147,15 +152,15 @@ def _weighted_sums(sums: dict[int, Weighted], width: int) -> tuple[Exact, Index,
     counts = lengths[used]
     terms = np.arange(counts.sum()) + (lengths.cumsum()[used] - counts.cumsum()).repeat(counts)
     values = concatenate([premise.coefficients for premise in table])[terms] * weights.repeat(counts)
-    places = np.concatenate([premise.places for premise in table]).T.take(terms, axis=1)
-    places = np.vstack([places, columns.repeat(counts)])
+    places, rows = np.unique(np.concatenate([premise.places for premise in table]), return_inverse=True)
+    matrix = values.scatter((rows * width)[terms] + columns.repeat(counts), len(places) * width)
 
-    if known := [(*variable, PHASE, column) for column, each in sums.items() for variable in each.active]:
-        both = np.hstack([places, np.array(known).T])
-        keys = np.ravel_multi_index(tuple(both), both.max(axis=1) + 1)  # raises rather than overflows
-        fixed = np.isin(keys[: len(values)], keys[len(values) :])
-        constant, values = constant + values[fixed].scatter(places[3, fixed], width), values.only(~fixed)
-    return constant, places, values
+    found = np.flatnonzero(matrix.num)
+    values, at, columns = matrix[found], places[found // width], found % width
+    row_of = dict(zip(places.tolist(), range(0, len(matrix), width), strict=True))
+    known = [row_of[bit] + column for column, each in sums.items() for bit in each.active if bit in row_of]
+    fixed = np.isin(found, np.array(known, np.int64))
+    return constant + values[fixed].scatter(columns[fixed], width), Entries(at, columns, values.only(~fixed))
 
 
 def _confirm(network: Network, batch: Sequence[tuple[int, Duty]]) -> None:
@@ -175,10 +180,10 @@ def _confirm(network: Network, batch: Sequence[tuple[int, Duty]]) -> None:
     if duty.sign == 0:
         detail = f"the bound is {approximately(bound)}; it must be positive, or zero with a strict constraint"
         raise InvalidCertificate("leaf.bound", detail, step)
-    place = column - int(np.searchsorted(owner, owner[column]))
-    relation, (claimed,) = ">=" if duty.sign > 0 else "<=", duty.values[[place]].rationals()
+    i = column - int(np.searchsorted(owner, owner[column]))
+    relation, (claimed,) = ">=" if duty.sign > 0 else "<=", duty.values[[i]].rationals()
     detail = (
-        f"variable {duty.at[place]} of layer {duty.layer} is claimed {relation} {approximately(claimed)}, "
+        f"variable {duty.at[i]} of layer {duty.layer} is claimed {relation} {approximately(claimed)}, "
         f"but is only shown {relation} {approximately(duty.sign * bound)}"
     )
     raise InvalidCertificate("lemma.bound", detail, step)

@@ -263,9 +263,10 @@ def _packed_products(blocks: Sequence[tuple[Sequence[Exact], Index]], words: Arr
     width, top_bit = words.shape[1], np.int64(-WORD)
     offset = fmpz(int.from_bytes(WORD.to_bytes(8, "little") * width, "little"))
     slots = np.asarray(words ^ top_bit, "<i8")
-    packed, data = [*(int.from_bytes(row.tobytes(), "little") - offset for row in slots), fmpz(0)], []
+    numbers = [int.from_bytes(row.tobytes(), "little") - offset for row in slots]
+    packed, data = np.array([*numbers, 0], dtype=object), []
     for matrices, at in blocks:
-        vector = fmpz_mat(len(at), 1, [packed[place] for place in at.tolist()])
+        vector = fmpz_mat(len(at), 1, packed[at].tolist())
         rows = [row for matrix in matrices for row in (matrix._flint * vector).entries()]
         data += [int(row + offset).to_bytes(8 * width, "little") for row in rows]
     return np.asarray(np.frombuffer(b"".join(data), dtype="<i8").reshape(-1, width) ^ top_bit)

@@ -18,7 +18,7 @@ ALPHA, LAMBDA = 3, 4  # kinds of entries, besides the coefficients on Z, A and P
 class Entries(NamedTuple):
     """A sparse matrix. Values at the same place add up."""
 
-    variables: Index
+    at: Index
     columns: Index
     values: Exact
 
@@ -26,7 +26,7 @@ class Entries(NamedTuple):
 class Forms(NamedTuple):
     """Affine forms, and the hints for bounding them. Form i ranges over `boxes[owners[i]]`."""
 
-    boxes: Sequence[Sequence[Box]]  # each has a box for every layer up to the top
+    boxes: Sequence[Sequence[Box]]  # each has a box for every layer up to the top, on the same grids
     owners: Index
     constant: Exact
     given: Sequence[dict[int, Entries]]  # by layer and kind
@@ -38,9 +38,12 @@ class _Intervals:
     def __init__(self, layer: Layer, boxes: Sequence[Box], owners: Index, grid: int | None) -> None:
         table = {box: number for number, box in enumerate(dict.fromkeys(boxes))}
         self.owners = np.array([table[box] for box in boxes])[owners]
-        distinct = [box if grid is None else box.coarse for box in table]
-        self.lower = columns([box.lower for box in distinct])
-        self.upper = columns([box.upper for box in distinct])
+        widened = None if grid is None else boxes[0].grid
+        distinct = [
+            box if grid is None or layer.terms else box.coarse for box in table
+        ]  # the input's is kept
+        self.lower = columns([box.lower for box in distinct]).floor(widened)
+        self.upper = columns([box.upper for box in distinct]).ceil(widened)
         # With nothing given for it, a dead variable has lambda = 0, a linear one lambda = nu. Neither pays.
         self.dead = ~(self.lower.positive() | self.upper.positive()) & layer.relu
         self.linear = (~self.lower.negative() & self.upper.positive()) | (not layer.relu)
@@ -82,7 +85,7 @@ def _needed(network: Network, boxes: list[_Intervals], given: Sequence[dict[int,
     for k in reversed(range(len(boxes))):
         needed[k] &= ~boxes[k].dead.all(axis=1)
         for entries in given[k].values():
-            needed[k][entries.variables] = True
+            needed[k][entries.at] = True
         for term in network.layers[k].terms:
             needed[term.source][term.read_for(needed[k])] = True
     return [np.flatnonzero(mask) for mask in needed]
@@ -121,7 +124,7 @@ def _through_units(
 
 def _input_payment(nu: Exact, rows: Index, box: _Intervals, seed: Entries | None) -> Exact:
     if seed is not None:
-        places = rows.searchsorted(seed.variables) * len(box.owners) + seed.columns
+        places = rows.searchsorted(seed.at) * len(box.owners) + seed.columns
         nu = nu + seed.values.scatter(places, nu.num.size).reshape(*nu.num.shape)
     owners = box.owners if box.owners.any() else [0]
     return _payment(nu, box.lower[rows][:, owners], box.upper[rows][:, owners]).sum()

@@ -144,6 +144,14 @@ class Network:
     def output(self) -> int:
         return len(self.layers) - 1
 
+    def warm_up(self) -> None:
+        """Round and convert the weights now, which the first steps would otherwise do."""
+        for layer in self.layers:
+            for term in layer.terms:
+                a = Exact.zeros(self.layers[term.source].size, 1)
+                term.absolute.forward(a, layer.size)
+                term.rounded[0].backward(term.forward(a, layer.size), len(a))
+
     def evaluate(self, point: Exact) -> Exact:
         values = [point.reshape(-1, 1)]
         for layer in self.layers[1:]:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from . import certificate as steps
 from .certificate import Multipliers, Sparse, joined, rational
-from .context import PARTS, PHASE, Box, Context, Premise, Z
+from .context import PARTS, PHASE, Box, Context, Premise, Z, place
 from .duties import Duty, Weighted
 from .errors import InvalidCertificate
 from .exact import ONE, ZERO, Exact, Index, approximately, concatenate, maximum, minimum
@@ -95,11 +95,10 @@ class Rules:
         return [context.with_box(step.layer, box)], duties
 
     def split(self, step: steps.Split, context: Context) -> list[Context]:
-        box, (at, bound, below, above) = self.box(context, step.layer, step.index), _sides(step)
-        active = None if bound.negative()[0] else (step.layer, step.index)
+        box, (at, bound, sides) = self.box(context, step.layer, step.index), _sides(step)
         return [
-            context.with_box(step.layer, box.below(at, bound)).with_split(below, None),
-            context.with_box(step.layer, box.above(at, bound)).with_split(above, active),
+            context.with_box(step.layer, box.below(at, bound)).with_split(*sides[0]),
+            context.with_box(step.layer, box.above(at, bound)).with_split(*sides[1]),
         ]
 
     def cut(self, step: steps.Cut, context: Context) -> list[Context]:
@@ -117,8 +116,7 @@ class Rules:
         cut = self.premise(context, places, Exact(np.array(signs, np.int64)), fmpq(1 - signs.count(1)))
         listed, sides = context, dict[tuple[int, bool], list[int]]()
         for layer, index, active in step.phases:
-            _, _, below, above = _sides(steps.Split(layer, index))
-            listed = listed.with_split(above, (layer, index)) if active else listed.with_split(below, None)
+            listed = listed.with_split(*_sides(steps.Split(layer, index))[2][active])
             sides.setdefault((layer, active), []).append(index)
         for (layer, active), at in sides.items():
             box = listed.boxes[layer]
@@ -160,7 +158,9 @@ class Rules:
             if part != Z and not self.network.layers[layer].relu:
                 raise InvalidCertificate("cut.relu", f"layer {layer} is not a ReLU layer")
         top = max(places, default=(0,))[0]
-        return Premise(np.array(places, np.int64).reshape(-1, 3), coefficients, constant, False, top)
+        return Premise(
+            np.array([place(*each) for each in places], np.int64), coefficients, constant, False, top
+        )
 
     def weigh(self, by: Multipliers, context: Context, inputs_only: bool = False) -> Weighted:
         """The premises that `by` names, with their weights."""
@@ -183,7 +183,7 @@ class Rules:
         self.box(context, top := max((premise.top for premise in premises), default=0), 0)
         for layer, hints in (*by.alpha.items(), *by.lam.items()):
             self.box(context, layer, max(hints.at))
-        active = [split.active for split in context.splits() if split.active] if by.gamma else []
+        active = [split.active for split in context.splits() if split.active is not None] if by.gamma else []
         return Weighted(premises, weights, active, by, max([top, *by.lam]))
 
     def atom(self, number: int, context: Context, inputs_only: bool) -> Premise:
@@ -198,8 +198,9 @@ class Rules:
 
 
 @lru_cache(2**12)
-def _sides(step: steps.Split) -> tuple[Index, Exact, Premise, Premise]:
-    """The place, the value t, z - t <= 0 and t - z < 0."""
-    value, places = rational(step.value) / 2**step.scale, np.array([(step.layer, step.index, Z)])
-    below = Premise(places, ONE, -value, False, step.layer)
-    return places[:, 1], Exact.of([value]), below, below.negated()
+def _sides(step: steps.Split) -> tuple[Index, Exact, list[tuple[Premise, int | None]]]:
+    """The index, the value t, and what z - t <= 0 and t - z < 0 each add to a path."""
+    value, variable = rational(step.value) / 2**step.scale, (step.layer, step.index)
+    below = Premise(np.array([place(*variable, Z)]), ONE, -value, False, step.layer)
+    bit = place(*variable, PHASE) if value >= 0 else None
+    return np.array([step.index]), Exact.of([value]), [(below, None), (below.negated(), bit)]
