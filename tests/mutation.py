@@ -29,6 +29,8 @@ LIBRARIES = ["flint", "hypothesis.strategies", "jsonschema", "msgspec", "numpy",
 SLOWER_TESTS = [
     "test_corpus.py::test_the_checker",
     "test_naive_agreement.py::test_the_tightest_lemma_is_the_same",
+    "test_representations.py::test_a_bound_does_not_depend_on_its_batch",
+    "test_representations.py::test_leaving_out_dead_and_linear_variables_changes_no_bound",
 ]
 CPU_SECONDS, MEMORY_BYTES = 60, 2**32
 

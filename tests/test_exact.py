@@ -352,6 +352,13 @@ def test_term_that_reads_one_entry_many_times(count):
         check_term(pair([[1, 1]]), reads, writes, pair([[5], [entry]]), pair([[entry, 0]] * count))
 
 
+def test_term_that_only_moves_and_scales_entries():
+    reads, writes = np.array([[6, PADDING, 0, 1]]), np.array([[3, 0, 1, 2]])
+    for entry in around_limit(3):
+        source, on_layer = pair([[n] for n in range(7)]), pair([[1, 2], [3, entry], [5, 6], [7, 8]])
+        check_term(pair([[3]], 2), reads, writes, source, on_layer)
+
+
 def test_term_with_permuted_places_or_only_zeros():
     weights, order = pair([[1, 2], [3, 4]]), np.array([[1], [0]])
     for values in ([[1], [10]], [[0], [0]]):

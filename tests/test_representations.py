@@ -6,7 +6,7 @@ import numpy as np
 from flint import fmpq
 
 from builders import save_mlp
-from crownproof_check import duties
+from crownproof_check import duties, inequality
 from crownproof_check.certificate import Multipliers, Numbers, Sparse
 from crownproof_check.context import PARTS, PHASE, Box, Premise, Z, place
 from crownproof_check.duties import Duty, Weighted, evaluate
@@ -165,6 +165,26 @@ def test_a_bound_does_not_depend_on_its_batch(tmp_path, monkeypatch, rng):
     monkeypatch.setattr(duties, "_capacity", lambda _: rng.choice([1, 2, 3, 99]))
     order = rng.choices(range(len(alone)), k=len(alone) + 2)
     assert batch.bounds([batch.columns[i] for i in order]) == [alone[i] for i in order]
+
+
+@seeded(60)
+def test_leaving_out_dead_and_linear_variables_changes_no_bound(tmp_path, monkeypatch, rng):
+    """Ends are set to 0 or swapped, so that each way of being stable or empty occurs."""
+    batch, prepare = Batch(rng, tmp_path), inequality._Intervals.__init__
+    for lower, upper in (sides for case in batch.cases for sides in case.intervals):
+        for i, (low, high) in enumerate(zip(lower, upper, strict=True)):
+            lower[i], upper[i] = rng.choices([0, low, high, -low, -high], k=2)
+    quick = batch.bounds(batch.cases)
+
+    def nothing_stable(self, *arguments):
+        prepare(self, *arguments)
+        self.dead = self.linear = np.zeros_like(self.dead)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(inequality._Intervals, "__init__", nothing_stable)
+        patch.setattr(inequality, "_needed", lambda _, boxes, __: [np.arange(len(b.lower)) for b in boxes])
+        with rationals_only():
+            assert batch.bounds(batch.cases) == quick
 
 
 @seeded(250)

@@ -13,6 +13,7 @@ from builders import save_mlp
 from crownproof_check import duties, exact
 from crownproof_check.certificate import Step
 from crownproof_check.check import check, check_witness
+from crownproof_check.context import Context
 from crownproof_check.errors import InvalidCertificate
 from crownproof_check.exact import Exact, rationals_only
 from crownproof_check.network import PADDING, Term
@@ -144,7 +145,41 @@ def test_a_conflict_leaves_a_cut_on_the_other_phase(name, rule):
     assert (error and error.rule) == rule
 
 
+def last_children(steps):
+    rules = rules_for(**ABS)
+    contexts = [Context((rules.query.root,))]
+    for step in records(steps):
+        contexts, _ = rules.apply(step, contexts[0])
+    return contexts
+
+
+def test_a_conflict_narrows_the_box_of_its_first_child_only():
+    conflict = {"step": "conflict", "name": 0, "phases": [[1, 0, True], [1, 1, False]]}
+    boxes = [child.boxes[1] for child in last_children([*BOXES, conflict])]
+    sides = [(box.lower.rationals(), box.upper.rationals()) for box in boxes]
+    assert sides == [([0, -2], [2, 0]), ([-1, -2], [2, 1])]
+
+
+@pytest.mark.parametrize(("layers", "top"), [([], 0), ([0, 2, 1], 2)])
+def test_a_cut_reaches_to_its_last_layer(layers, top):
+    cut = {"step": "cut", "name": 0, "z": {layer: one(0, 0) for layer in layers}}
+    assert [child.cuts[0].top for child in last_children([*BOXES, cut])] == [top, top]
+
+
+def test_each_split_in_beta_must_be_on_the_path():
+    leaf = LEAF | {"beta": {"at": [0, 1], "values": [0, 0]}}
+    steps = [*BOXES, {"step": "split", "layer": 1, "index": 0}, leaf, LEAF]
+    assert refusal(rules_for(**ABS), steps).rule == "beta.scope"
+
+
 # Jobs
+
+
+def test_a_lemma_without_multipliers_is_divided_among_jobs(monkeypatch):
+    monkeypatch.setattr("crownproof_check.tree.SHARED_BOUNDS", 1)
+    steps = [*BOXES, {"step": "lemma", "layer": 1, "lower": {"at": [0, 1], "values": [-1, -1]}}, LEAF]
+    errors = [refusal(rules_for(**ABS), steps, job, 3) for job in range(3)]
+    assert [error and error.rule for error in errors] == [None, "lemma.bound", None]
 
 
 @pytest.mark.parametrize("jobs", [1, 2, 3, 5])
