@@ -88,7 +88,7 @@ def _our_answer(certificate: Path, stdout: Path) -> dict[str, Any]:
     if said["verdict"] == "unsat":
         text = certificate.read_bytes()
         answer["proof"] = Proof(
-            search_seconds=round(said["search_seconds"] - said.get("startup_seconds", 0), 3),
+            search_seconds=round(said["search_seconds"] - said["startup_seconds"], 3),
             check_seconds=round(said["check_seconds"], 3),
             splits_inputs=bool(INPUT_SPLIT.search(text)),
             gzipped_bytes=len(gzip.compress(text, 6)),
