@@ -10,7 +10,8 @@ from conftest import EXAMPLES
 from crownproof.ascent import Duals, ascend
 from crownproof.bounds import Region, interval_bounds, relaxed_forward, walk
 from crownproof.clock import Clock
-from crownproof.net import Net, Windowed, model_layers
+from crownproof.maps import Convolution
+from crownproof.net import Net, model_layers
 from crownproof.neuron_splits import split_neurons
 from crownproof.reduce import reduce
 from crownproof_check.onnx_reader import read_network
@@ -57,7 +58,7 @@ def test_a_row_with_no_objective_finds_a_ray(tmp_path):
     root = ibp_region(model, row(-1), row(1))
     region = Region(root.net, root.low, root.high, row(0, -4), row(0.5, 0))
     start = Duals(row(0), row(0.5, 0.5), row(1, -1))
-    bound, best = ascend(region, start, 60, Clock(None))
+    bound, best, _ = ascend(region, start, 60, Clock(None))
     assert start.walk(region).value < 0 < bound
     assert best.theta[0].tolist() == pytest.approx([0.75, 0.25], abs=0.01)
 
@@ -69,7 +70,7 @@ def test_the_closed_form_gradient_is_autograds(tmp_path):
     slope, shift, mu = (torch.rand(5, n, generator=random).double().requires_grad_() for n in (24, 24, 2))
     result = walk(region, {4: mu}, slope, shift)
     result.value.sum().backward()
-    z, last = relaxed_forward(region, result, slope)
+    _, z, _, last = relaxed_forward(region, result, slope)
     assert torch.allclose(shift.grad, z)
     assert torch.allclose(mu.grad, last)
     assert torch.allclose(slope.grad, result.hidden_nu(region.net).clamp(min=0) * z)
@@ -86,7 +87,7 @@ def test_convolutions_and_their_reduction_compute_the_model(tmp_path):
     model = save_model(tmp_path / "m.onnx", nodes, {"x": [1, 2, 16, 16]}, weights)
     centre = torch.tensor(random.normal(size=(1, 512)))
     region = ibp_region(model, centre - 0.05, centre + 0.05)
-    assert isinstance(region.net.layers[1].maps[0], Windowed)
+    assert isinstance(region.net.layers[1].maps[0], Convolution)
 
     x = centre + torch.tensor(random.uniform(-0.05, 0.05, size=(6, 512)))
     u, v = (torch.tensor(weights[name]).double() for name in "uv")

@@ -7,26 +7,18 @@ import pytest
 from hypothesis import currently_in_test_context, event
 
 import crownproof
-from crownproof import attempts
+from crownproof import attempts, isolation
+from crownproof.checker_process import CheckerProcess
 from crownproof.job import EFFORTS
-from crownproof.proof_file import Refused, run_checker
-from crownproof_check.check import check
-from crownproof_check.errors import InvalidCertificate
 from random_problems import FEW_INPUTS, MANY_INPUTS, random_problem, seeded
+from stand_ins import CheckerHere
 
 either_size = pytest.mark.parametrize("sizes", [FEW_INPUTS, MANY_INPUTS], ids=["few", "many"])
 
 
-def check_in_process(request, claim):
-    try:
-        return check(request.draft, network=request.network, query=request.query, expect=claim)
-    except InvalidCertificate as refusal:
-        raise Refused(refusal) from None
-
-
-def verify(problem, folder, checker=check_in_process, **options):
+def verify(problem, folder, checker=CheckerHere, **options):
     model, query = problem.save(folder)
-    with patch.object(attempts, "run_checker", checker):
+    with patch.object(isolation, "CheckerProcess", checker):
         return crownproof.verify(query, network=model, timeout=60, isolate=False, device="cpu", **options)
 
 
@@ -58,7 +50,7 @@ def test_each_effort_decides_alone(tmp_path, sizes, effort, rng):
 
 @seeded(4)
 def test_verdicts_with_the_checker_in_its_own_process(tmp_path, rng):
-    agrees_with_z3(random_problem(rng), tmp_path, checker=run_checker)
+    agrees_with_z3(random_problem(rng), tmp_path, checker=CheckerProcess)
 
 
 @pytest.mark.parametrize("seed", [219, 529, 539])

@@ -27,6 +27,7 @@ def verify(
     proof: str | os.PathLike[str] | None = None,
     device: Device = "auto",
     attack: bool = True,
+    cuts: bool = True,
     isolate: bool | None = None,
     frontier_bytes: int = FRONTIER_BYTES,
     on_progress: Callable[[Progress], None] | None = None,
@@ -48,7 +49,9 @@ def verify(
     report = on_progress or (lambda _: None)
     with _scratch_folder(target) as folder:
         draft = folder / ("proof.json.gz" if target and target.suffix == ".gz" else "proof.json")
-        request = Request(Path(query), Path(network), target, draft, device, attack, frontier_bytes, clock)
+        request = Request(
+            Path(query), Path(network), target, draft, device, attack, cuts, frontier_bytes, clock
+        )
         isolated = timeout is not None if isolate is None else isolate
         result = (answer_in_subprocess if isolated else answer_here)(request, report)
         if result.receipt is None or target is None:

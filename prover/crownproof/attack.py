@@ -14,6 +14,7 @@ MAX_POINTS = 1024
 class Attack:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
+        self.goals = torch.arange(len(problem.goals), device=problem.job.device)  # that may yet be met
         self.low, self.high = enclose(problem.box, problem.net.like)
         self.random = torch.Generator(self.low.device).manual_seed(0)
         cost = problem.net.weight_count + 100 * (problem.net.hidden + len(problem.net.like))

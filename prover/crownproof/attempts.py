@@ -43,7 +43,17 @@ def answer(request: Request, checker: CheckerProcess, on_progress: Callable[[Pro
     for effort in EFFORTS:
         with tempfile.TemporaryFile(dir=request.draft.parent) as scratch:
             tree = ProofTree(scratch)
-            job = Job(rules, tree, clock, device, effort, request.attack, request.frontier_bytes, report)
+            job = Job(
+                rules,
+                tree,
+                clock,
+                device,
+                effort,
+                request.attack,
+                request.cuts,
+                request.frontier_bytes,
+                report,
+            )
             result = _attempt(job, request, checker)
         checking, refusals = checking + result.check_seconds, refusals + result.refusals
         if not result.refusals:
@@ -103,10 +113,13 @@ def _device(name: str) -> torch.device:
 @contextmanager
 def _full_precision() -> Iterator[None]:
     """No TF32 and no autograd while searching; the caller's settings come back afterwards."""
-    matmul = torch.backends.cuda.matmul
-    before, matmul.fp32_precision = matmul.fp32_precision, "ieee"
+    settings = torch.backends.cuda.matmul, torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    before = [each.fp32_precision for each in settings]
     try:
+        for each in settings:
+            each.fp32_precision = "ieee"
         with torch.inference_mode():
             yield
     finally:
-        matmul.fp32_precision = before
+        for each, precision in zip(settings, before, strict=True):
+            each.fp32_precision = precision

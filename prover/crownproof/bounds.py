@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -45,6 +45,27 @@ class Region:
         return (self.lower + self.upper > 0).to(self.lower.dtype)
 
     @cached_property
+    def undecided(self) -> Tensor:
+        """`unstable` as numbers, since arithmetic is much faster than selection."""
+        return self.unstable.to(self.lower.dtype)
+
+    @cached_property
+    def least_phase(self) -> Tensor:
+        return self.slope * (1 - self.undecided)
+
+    @cached_property
+    def greatest_phase(self) -> Tensor:
+        return self.least_phase + self.undecided
+
+    @cached_property
+    def inverse_height(self) -> Tensor:
+        return self.undecided / self.upper.clamp(min=1e-30)
+
+    @cached_property
+    def inverse_depth(self) -> Tensor:
+        return self.undecided / (-self.lower).clamp(min=1e-30)
+
+    @cached_property
     def chord(self) -> Tensor:
         return torch.where(self.unstable, self.upper / (self.upper - self.lower), self.slope)
 
@@ -68,13 +89,29 @@ class Walk:
     value: Tensor
     nu: dict[int, Tensor]
     lam: dict[int, Tensor]
+    on_b: Tensor | None = None  # the cuts' coefficients on the phase bits
 
     def hidden_nu(self, net: Net) -> Tensor:
-        nu = self.value.new_zeros(*self.value.shape, net.hidden)
+        return self._hidden(self.nu, net)
+
+    def hidden_lam(self, net: Net) -> Tensor:
+        return self._hidden(self.lam, net)
+
+    def _hidden(self, by_layer: dict[int, Tensor], net: Net) -> Tensor:
+        whole = self.value.new_zeros(*self.value.shape, net.hidden)
         for k, span in net.spans.items():
-            if k in self.nu:
-                nu[..., span] = self.nu[k]
-        return nu
+            if k in by_layer:
+                whole[..., span] = by_layer[k]
+        return whole
+
+
+class Point(NamedTuple):
+    """A point of the relaxation: the input, hidden vectors of z and a, and the last layer's z."""
+
+    x: Tensor
+    z: Tensor
+    a: Tensor
+    last: Tensor
 
 
 def dot(forms: Tensor, values: Tensor) -> Tensor:
@@ -91,13 +128,14 @@ def interval_bounds(region: Region, layer: int) -> tuple[Tensor, Tensor]:
 
 
 def walk(
-    region: Region, seeds: Mapping[int, Tensor], slope: Tensor | None = None, shift: Tensor | None = None
-) -> Walk:
-    """Bound the sum of seeds[k] * z[k] + shift * hidden z from below, with these lower slopes."""
+    region: Region, seeds: Mapping[int, Tensor], slope: Tensor | None = None, shift: Tensor | None = None,
+    on_a: Mapping[int, Tensor] | None = None,
+) -> Walk:  # fmt: skip
+    """Bound the sum of seeds[k] * z[k] + shift * hidden z + on_a[k] * a[k], with these lower slopes."""
     net, top = region.net, max(seeds)
     slope = region.slope if slope is None else slope
     value = seeds[top].new_zeros(seeds[top].shape[:-1])
-    nu: dict[int, Tensor] = {}
+    nu = dict(on_a or {})
     lam: dict[int, Tensor] = {}
     for k in range(top, 0, -1):
         layer, parts = net.layers[k], []
@@ -138,18 +176,20 @@ def corner(region: Region, result: Walk) -> Tensor:
     return torch.addcmul(region.centre, result.nu[0].sign(), region.radius, value=-1)
 
 
-def relaxed_forward(region: Region, result: Walk, slope: Tensor) -> tuple[Tensor, Tensor]:
-    """Run the corner through the lines that the walk chose. Returns the hidden z and the last layer's.
+def relaxed_forward(region: Region, result: Walk, slope: Tensor) -> Point:
+    """Run the corner through the lines that the walk chose.
 
-    These are the bound's derivatives with respect to a coefficient added on each z.
+    The values are the bound's derivatives with respect to a coefficient added on each variable.
     """
     net, activations = region.net, [corner(region, result)]
-    hidden = activations[0].new_empty(len(activations[0]), net.hidden)
+    zs = [activations[0][:, :0]]
     for k, span in net.spans.items():
-        hidden[:, span] = z = net.layers[k].forward(activations)
+        zs.append(a := net.layers[k].forward(activations))
         if net.layers[k].relu:
-            below = z * slope[:, span]
-            above = torch.addcmul(region.intercept[:, span], z, region.chord[:, span])
-            z = torch.where(result.nu[k] < 0, above, below) if k in result.nu else below
-        activations.append(z)
-    return hidden, net.layers[-1].forward(activations)
+            a = zs[k] * slope[:, span]
+            if k in result.nu:
+                above = torch.addcmul(region.intercept[:, span], zs[k], region.chord[:, span])
+                a = a.lerp_(above, result.nu[k].clamp(max=0).sign_().neg_())
+        activations.append(a)
+    hidden = torch.cat(zs, dim=1), torch.cat([zs[0], *activations[1:]], dim=1)
+    return Point(activations[0], *hidden, net.layers[-1].forward(activations))

@@ -40,6 +40,7 @@ def _parser() -> argparse.ArgumentParser:
     verify.add_argument(
         "--no-attack", action="store_true", help="find counterexamples by linear programs alone"
     )
+    verify.add_argument("--no-cuts", action="store_true", help="prove by splits alone")
     verify.add_argument("--json", action="store_true", help="print the result as one JSON object")
     return parser
 
@@ -52,7 +53,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         try:
             result = verify(
                 args.query, network=args.network, timeout=args.timeout, proof=args.proof,
-                device=args.device, attack=not args.no_attack, isolate=True, on_progress=line,
+                device=args.device, attack=not args.no_attack, cuts=not args.no_cuts,
+                isolate=True, on_progress=line,
             )  # fmt: skip
         finally:
             if line is not None:

@@ -23,6 +23,7 @@ class Domains:
     theta: Tensor
     order: Tensor  # 1 + the depth at which a neuron was split, negated for z <= 0; 0 if it was not
     mu: Tensor
+    gamma: Tensor
 
     def __len__(self) -> int:
         return len(self.node)
@@ -54,6 +55,13 @@ class Frontier:
     def worst_bound(self) -> float | None:
         return float(self._rows.bound[: self._size].min()) if self._size else None
 
+    def remaining(self) -> Domains:
+        return self._rows[: self._size]
+
+    def truncate(self, size: int) -> None:
+        """Undo the pushes since the frontier had this size. There must have been no pop."""
+        self._size = size
+
     def push(self, domains: Domains) -> None:
         end = self._size + len(domains)
         if end > len(self._rows):  # one domain at a time still needs a row for each level of its path
@@ -62,11 +70,11 @@ class Frontier:
             column[self._size : end] = new
         self._size = end
 
-    def pop(self, count: int) -> Domains:
-        """Up to `count` domains: fewer if there would be no room for the children."""
+    def pop(self, count: int, dive: bool = False) -> Domains:
+        """Up to `count` domains, as far as there is room for the children. A dive takes the deepest."""
         count = max(1, min(count, self._size, (self._capacity - self._size) // 8))
         rows = self._rows[: self._size]
-        priority = rows.depth if 2 * self._size > self._capacity else -rows.bound
+        priority = rows.depth if dive or 2 * self._size > self._capacity else -rows.bound
         chosen = priority.topk(count, sorted=False).indices
         batch = rows[chosen]
 

@@ -32,6 +32,7 @@ class Job:
     device: torch.device
     effort: Effort
     attack: bool
+    cuts: bool
     frontier_bytes: int
     report: Callable[[Progress], None]
     progress: Progress = field(default_factory=Progress)

@@ -27,7 +27,7 @@ class Tightening:
     state_lower: Tensor
     state_upper: Tensor
     grid: Tensor
-    shares: Tensor  # of each neuron's width, by input
+    shares: Tensor  # of each neuron's width, by input; no columns if only one side was bounded
     by: list[Multipliers] | None = None  # for a single domain: the lower bounds', then the upper bounds'
 
     def only(self, mask: Tensor) -> "Tightening":
@@ -63,13 +63,25 @@ def unstable_neurons(region: Region, layer: int) -> Tensor:
     ]
 
 
+def settle(region: Region, slack: Slack, layer: int, index: Tensor, active: Tensor, scale: int) -> Tightening:
+    """For a single domain: bound one side of each neuron, to show that it is `active` or dead."""
+    seeds = one_hot(index[0], region.net.layers[layer], torch.where(active[0], 1.0, -1.0))
+    result = walk(region, {layer: seeds})
+    loss, grid = slack.of(result, one_step=True)
+    value = floor_to_grid(result.value - loss, scale)[None]
+    settled = (value >= 0) & value.isfinite()
+    return Tightening(
+        layer, index, value, 0 - value, settled & active, settled & ~active, grid, value[..., None][..., :0]
+    )
+
+
 def tighten(
     region: Region, slack: Slack, layer: int, index: Tensor, scale: int, theta: Tensor | None = None
 ) -> Tightening:
     """Bound both sides of each neuron by CROWN. A single domain may give slopes `theta` for each bound."""
     places = index + region.net.spans[layer].start
     unstable = region.unstable.gather(1, places)
-    seeds = one_hot(index, region.net.layers[layer]) * unstable[..., None]
+    seeds = one_hot(index, region.net.layers[layer], unstable)
     seeds = torch.cat([seeds, -seeds], dim=1)
     by = None
     if theta is None:

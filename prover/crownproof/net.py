@@ -1,7 +1,7 @@
 """The checker's layers as torch tensors, with one more layer that holds the query's atoms."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 
@@ -9,63 +9,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from crownproof_check.network import PADDING, Network, Term
+from crownproof_check.network import Network
 from crownproof_check.query import Constraint
 
 from .floats import to_float, to_floats
-
-SMALL_MATRIX = 2**18
-WINDOW_ENTRIES = 2**20
-
-
-@dataclass(frozen=True)
-class Dense:
-    source: int
-    weights: Tensor
-
-    def forward(self, a: Tensor) -> Tensor:
-        return a @ self.weights.T
-
-    def backward(self, on_z: Tensor) -> Tensor:
-        return on_z @ self.weights
-
-
-@dataclass(frozen=True)
-class Windowed:
-    """A checker `Term` that is too sparse for a matrix. Padding reads place `source_size`."""
-
-    source: int
-    weights: Tensor
-    reads: Tensor
-    writes: Tensor
-    source_size: int
-    size: int
-
-    def forward(self, a: Tensor) -> Tensor:
-        return _windowed(self.weights, a, self.reads, self.writes, self.size)
-
-    def backward(self, on_z: Tensor) -> Tensor:
-        return _windowed(self.weights.T, on_z, self.writes, self.reads, self.source_size)
-
-
-def _windowed(matrix: Tensor, values: Tensor, gather: Tensor, scatter: Tensor, size: int) -> Tensor:
-    rows = values.reshape(-1, values.shape[-1])
-    out = rows.new_empty(len(rows), size)
-    step = WINDOW_ENTRIES // max(gather.numel(), scatter.numel()) + 1 if rows.is_cpu else len(rows) + 1
-    for start in range(0, len(rows), step):
-        columns = torch.nn.functional.pad(rows[start : start + step].T, (0, 0, 0, 1)).contiguous()
-        product = matrix @ columns.index_select(0, gather.flatten()).view(len(gather), -1)
-        sums = columns.new_zeros(size + 1, columns.shape[1])
-        out[start : start + step] = sums.index_add_(0, scatter.flatten(), product.view(scatter.numel(), -1))[
-            :-1
-        ].T
-    return out.view(*values.shape[:-1], size)
+from .maps import Dense, Map, from_term
 
 
 @dataclass(frozen=True)
 class Layer:
     bias: Tensor
-    maps: Sequence[Dense | Windowed] = ()
+    maps: Sequence[Map] = ()
     relu: bool = False
 
     def forward(self, activations: Sequence[Tensor]) -> Tensor:
@@ -76,7 +30,7 @@ class Layer:
 
     @cached_property
     def absolute(self) -> "Layer":
-        maps = [type(linear)(**{**vars(linear), "weights": linear.weights.abs()}) for linear in self.maps]
+        maps = [replace(linear, weights=linear.weights.abs()) for linear in self.maps]
         return Layer(self.bias.abs(), maps)
 
 
@@ -115,15 +69,14 @@ class Net:
 def model_layers(network: Network, like: Tensor) -> list[Layer]:
     layers = []
     for layer in network.layers:
-        maps: list[Dense | Windowed] = []
+        maps: list[Map] = []
         matrices: dict[int, Tensor] = {}
         for term in layer.terms:
-            size = network.layers[term.source].size
-            windowed = _from_term(term, size, layer.size, like)
-            if size * layer.size > max(SMALL_MATRIX, 4 * len(term.reads) * term.writes.size):
-                maps.append(windowed)
+            linear = from_term(term, network.layers[term.source].size, layer.size, like)
+            if isinstance(linear, Dense):
+                matrices[term.source] = matrices.get(term.source, 0) + linear.weights
             else:
-                matrices[term.source] = matrices.get(term.source, 0) + _as_matrix(windowed)
+                maps.append(linear)
         maps += [Dense(source, matrix) for source, matrix in matrices.items()]
         layers.append(Layer(torch.from_numpy(to_floats(layer.bias)[:, 0]).to(like), maps, layer.relu))
     return layers
@@ -141,17 +94,3 @@ def atom_layer(atoms: Sequence[Constraint], layers: Sequence[Layer]) -> Layer:
     return Layer(
         bias, [Dense(source, torch.from_numpy(matrix).to(like)) for source, matrix in sources.items()]
     )
-
-
-def _from_term(term: Term, source_size: int, size: int, like: Tensor) -> Windowed:
-    reads = np.where(term.reads == PADDING, source_size, term.reads)
-    reads_, writes = (torch.tensor(np.ascontiguousarray(i), device=like.device) for i in (reads, term.writes))
-    weights = torch.from_numpy(to_floats(term.weights)).to(like).contiguous()
-    return Windowed(term.source, weights, reads_, writes, source_size, size)
-
-
-def _as_matrix(linear: Windowed) -> Tensor:
-    places = linear.writes[:, None] * (linear.source_size + 1) + linear.reads[None]
-    matrix = linear.weights.new_zeros(linear.size * (linear.source_size + 1))
-    matrix.index_add_(0, places.flatten(), linear.weights[..., None].expand(places.shape).flatten())
-    return matrix.view(linear.size, -1)[:, :-1].contiguous()

@@ -9,6 +9,7 @@ from .ascent import Duals
 from .bounds import Region
 
 BY_CHORD, BY_BABSR = 6, 2  # places on the shortlist
+CUT_SHARE = 0.6  # of its cuts' weight that counts against a neuron
 
 
 def split_neurons(region: Region, duals: Duals, nu: Tensor, place: Tensor) -> tuple[Region, Duals]:
@@ -35,6 +36,12 @@ def choose_neuron(region: Region, duals: Duals, nu: Tensor, bias: Tensor) -> Ten
 
     Each row must have an unstable neuron.
     """
+    if (
+        duals.cuts and duals.gamma is not None
+    ):  # a cut takes over the chord's cost, and one walk shows no gain
+        uncut = nu - CUT_SHARE * duals.cuts.weigh(region, duals.gamma).on_a
+        cost = chord_cost(region, uncut) + 1e-6 * nu.abs() * region.intercept
+        return torch.where(region.unstable, cost.nan_to_num(0), -1).argmax(1)
     cost, moved = chord_cost(region, nu), nu * bias
     babsr = (torch.minimum(moved * (region.chord - 1), moved * region.chord) - cost).abs()
     tie_break = 1e-6 * nu.abs() * region.intercept

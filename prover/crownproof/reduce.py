@@ -6,9 +6,10 @@ from torch import Tensor
 from .ascent import Duals
 from .bounds import Region, walk
 from .clock import Clock
-from .net import Dense, Layer, Net
+from .maps import Dense
+from .net import Layer, Net
 
-FORM_ENTRIES = 2**21
+FORM_ENTRIES = 2**19
 
 
 def chunks(net: Net, count: int) -> list[slice]:
@@ -17,8 +18,13 @@ def chunks(net: Net, count: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, count, step)]
 
 
-def one_hot(index: Tensor, layer: Layer) -> Tensor:
-    return layer.bias.new_zeros(*index.shape, len(layer.bias)).scatter_(-1, index[..., None], 1)
+def one_hot(index: Tensor, layer: Layer, values: Tensor | None = None) -> Tensor:
+    zeros = layer.bias.new_zeros(*index.shape, len(layer.bias))
+    return (
+        zeros.scatter_(-1, index[..., None], 1)
+        if values is None
+        else zeros.scatter_(-1, index[..., None], values[..., None].to(zeros))
+    )
 
 
 class Reduction:
@@ -82,4 +88,5 @@ def spread(values: Tensor, places: Tensor, background: Tensor) -> Tensor:
 def spread_duals(duals: Duals, places: Tensor, full: Net) -> Duals:
     zero = duals.theta.new_zeros(1, full.hidden)
     sign = None if duals.sign is None else spread(duals.sign, places, zero)
-    return Duals(duals.mu, spread(duals.theta, places, zero), sign)
+    cuts = None if duals.cuts is None else duals.cuts.at(places)
+    return Duals(duals.mu, spread(duals.theta, places, zero), sign, duals.gamma, cuts)

@@ -14,5 +14,6 @@ class Request:
     draft: Path  # where the certificate is written, in a scratch folder; it becomes `proof` once accepted
     device: str
     attack: bool
+    cuts: bool
     frontier_bytes: int
     clock: Clock

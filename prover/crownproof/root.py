@@ -1,5 +1,6 @@
 """Bounds every layer over one input box: the steps that all domains of a search share."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,9 +15,10 @@ from .ascent import Duals, ascend
 from .bounds import Region, interval_bounds
 from .floats import enclose, to_floats, value_grid
 from .job import Job
-from .lemmas import Tightening, tighten, unstable_neurons
+from .lemmas import Tightening, settle, tighten, unstable_neurons
 from .net import Layer, Net
 from .reduce import Reduction, chunks, one_hot, spread
+from .slack import Slack
 
 ALPHA_STEPS = 8
 
@@ -41,6 +43,7 @@ def bound_layers(job: Job, net: Net, first: Interval, context: Context, optimise
     region = Region(net, *enclose(context.boxes[0], net.like), hidden, hidden)
     steps: list[Step] = [first]
     grids, reduction = [first.grid or 0], Reduction(net, job.clock)
+    centre = net.forward(region.centre)
     for k, span in net.spans.items():
         job.clock.check()
         grids.append(value_grid(float(torch.cat(interval_bounds(region, k)).abs().max())))
@@ -50,15 +53,17 @@ def bound_layers(job: Job, net: Net, first: Interval, context: Context, optimise
         lower[:, span], upper[:, span] = enclose(context.boxes[k], net.like)
         region = replace(region, lower=lower, upper=upper)
 
-        found = []
+        found, loss = [], None
         if job.effort.lemmas and any(linear.source for linear in net.layers[k].maps):
-            found = _crown(job, region, k, unstable_neurons(region, k), grids[k])
-        if optimise:
-            rows = unstable_neurons(_applied(region, found), k)[0]
-            reduced = reduction.express(region, k, rows)
-            if found and len(rows) and len(reduction.places):
-                found = [each.only(~torch.isin(each.index, rows)) for each in found]
-                found += _alpha_crown(job, region, reduction, reduced, rows, grids[k])
+            loss = slack.estimate(job.rules.network, region, k, job.effort.caution)
+            found = _settle(job, region, loss, k, centre[k] > 0, grids[k])
+        rows = unstable_neurons(_applied(region, found), k)[0]
+        reduced = reduction.express(region, k, rows) if optimise else None
+        if loss and reduced and len(reduction.places):
+            found += _alpha_crown(job, region, loss, reduction, reduced, rows, grids[k])
+        elif loss:
+            found += [tighten(region, loss, k, rows[None, part], grids[k]) for part in _parts(job, net, rows)]
+        if reduced:
             reduction.keep(rows, reduced, _applied(region, found).unstable[0, span][rows])
         region = _applied(region, found)
 
@@ -77,29 +82,31 @@ def _applied(region: Region, found: list[Tightening]) -> Region:
     return region
 
 
-def _crown(
-    job: Job, region: Region, k: int, index: Tensor, grid: int, theta: Tensor | None = None
-) -> list[Tightening]:
-    """`theta` is indexed by side, neuron and place."""
-    loss, found = slack.estimate(job.rules.network, region, k, job.effort.caution), []
-    for part in chunks(region.net, index.shape[1]):
+def _parts(job: Job, net: Net, rows: Tensor) -> Iterator[slice]:
+    for part in chunks(net, len(rows)):
         job.clock.check()
-        slopes = None if theta is None else theta[:, part].flatten(0, 1)
-        found.append(tighten(region, loss, k, index[:, part], grid, slopes))
-    return found
+        yield part
+
+
+def _settle(job: Job, region: Region, loss: Slack, k: int, active: Tensor, grid: int) -> list[Tightening]:
+    """Most neurons keep the phase that they have at the box's centre, and one bound shows it."""
+    index = unstable_neurons(region, k)
+    parts = (index[:, part] for part in _parts(job, region.net, index[0]))
+    return [settle(region, loss, k, part, active.gather(1, part), grid) for part in parts]
 
 
 def _alpha_crown(
-    job: Job, region: Region, reduction: Reduction, reduced: Layer, rows: Tensor, grid: int
+    job: Job, region: Region, loss: Slack, reduction: Reduction, reduced: Layer, rows: Tensor, grid: int
 ) -> list[Tightening]:
     """Optimise each bound's own slopes in the reduced net, then state it by a walk of the full one."""
     found = []
-    for part in chunks(region.net, len(rows)):
+    for part in _parts(job, region.net, rows):
         maps = [replace(linear, weights=linear.weights[part]) for linear in reduced.maps]
         small = reduction.region(region, Layer(reduced.bias[part], maps))
         seeds = one_hot(torch.arange(len(rows[part]), device=rows.device), small.net.layers[-1])
         start = Duals(torch.cat([seeds, -seeds]), small.slope.repeat(2 * len(seeds), 1))
-        _, duals = ascend(small, start, ALPHA_STEPS, job.clock)
-        theta = spread(duals.theta, reduction.places, region.slope).view(2, len(seeds), -1)
-        found += _crown(job, region, len(reduction.layers), rows[None, part], grid, theta)
+        theta = spread(
+            ascend(small, start, ALPHA_STEPS, job.clock).duals.theta, reduction.places, region.slope
+        )
+        found.append(tighten(region, loss, len(reduction.layers), rows[None, part], grid, theta))
     return found

@@ -10,10 +10,14 @@ from torch import Tensor
 from crownproof_check.certificate import Leaf, Split, Step
 
 from . import lp
+from .ascent import Duals
 from .attack import Attack
+from .batches import batch_size
 from .bounds import corner
+from .conflicts import Conflicts
 from .frontier import Domains, Frontier
 from .input_splits import choose_input, tighten_all, worth_halving
+from .leaves import closing_leaves
 from .neuron_splits import choose_neuron, chord_cost, split_neurons
 from .space import Space
 from .steps import number
@@ -21,19 +25,22 @@ from .steps import number
 STEPS, RAY_STEPS = 10, 40
 STRIKES = 3  # then a domain and all below it go to the linear program
 ATTACK_SHARE = 0.08
-BATCH_COST = 2**28
+DIVE = 4  # domains at a time while linear programs decide them, deepest first, to learn conflicts early
 
 
 class Search:
-    def __init__(self, space: Space, attack: Attack | None) -> None:
+    def __init__(self, space: Space, attack: Attack | None, conflicts: Conflicts | None = None) -> None:
+        self.conflicts, self.diving = conflicts, False
         self.space, self.problem, self.job, self.attack = space, space.problem, space.job, attack
         self.lemmas: dict[int, list[Step]] = defaultdict(list)  # by node, until its last step is known
         self.began, self.attack_seconds = self.job.clock.elapsed, 0.0
 
-    def run(self, first: Domains, leaves: dict[int, Leaf]) -> None:
-        """Close these domains, of which some have leaves already, or raise `Found` or `OutOfTime`."""
-        job, net = self.job, self.space.net
-        size = min(max(BATCH_COST // (net.weight_count + 200 * net.hidden + 1), 64), 512)
+    def run(self, first: Domains, leaves: dict[int, Leaf], budget: float = math.inf) -> Domains:
+        """Close these domains, of which some have leaves already, or raise `Found` or `OutOfTime`.
+
+        Once `budget` domains have been bounded, return those that are still open.
+        """
+        job, size = self.job, batch_size(self.space)
         self.frontier = Frontier(self._close(first, leaves), job.frontier_bytes)
         bounded = len(leaves)
         while True:
@@ -44,11 +51,44 @@ class Search:
                 bound=self.frontier.worst_bound,
             )
             job.report(job.progress)
-            if not self.frontier:
-                return
-            batch = self.frontier.pop(size if net.like.is_cpu else 32 * size)
-            bounded = len(batch)
-            self._advance(batch)
+            if not self.frontier or (budget := budget - bounded) < 0:
+                return self.frontier.remaining()
+            batch = self.frontier.pop(min(size, DIVE) if self.diving else size, self.diving)
+            bounded = len(batch) if self._in_memory(batch) else 0
+            size = size if bounded else len(batch) // 2
+
+    def _in_memory(self, batch: Domains) -> bool:
+        """Advance the batch. If the device runs out of memory, put everything back as it was."""
+        waiting, progress = len(self.frontier), self.job.progress
+        lemmas = {node: list(steps) for node, steps in self.lemmas.items()}
+        try:
+            if len(rest := self._propagate(replace(batch))):
+                self._advance(rest)
+        except torch.OutOfMemoryError:
+            if len(batch) == 1:
+                raise
+            self.frontier.truncate(waiting)
+            self.frontier.push(batch)
+            self.job.progress, self.lemmas = progress, defaultdict(list, lemmas)
+            return False
+        return True
+
+    def _propagate(self, batch: Domains) -> Domains:
+        """Close the domains that meet a conflict, split those that one forces, and return the others."""
+        if not self.conflicts:
+            return batch
+        leaves, place = self.conflicts.apply(batch)
+        self._close(batch, leaves)
+        if (forced := place >= 0).any():
+            self._split_neurons(batch[forced], torch.zeros_like(batch.theta[forced]), place[forced])
+        return batch.without({*leaves, *forced.nonzero()[:, 0].tolist()})
+
+    def _leaves(self, domains: Domains, duals: Duals) -> dict[int, Leaf]:
+        leaves = closing_leaves(self.space, domains, duals)
+        if self.conflicts is not None and self.conflicts.pays and leaves:
+            rows = domains.node.new_tensor(list(leaves))
+            self.conflicts.learn(domains[rows], duals[rows])
+        return leaves
 
     def _advance(self, batch: Domains) -> None:
         """Bound each domain, then close it or put its children on the frontier."""
@@ -68,8 +108,10 @@ class Search:
         hopeful = (batch.bound > 0).nonzero()[:, 0]
         batch.bound = torch.where(rays, before, batch.bound)  # a ray's says nothing of the objective
         if len(hopeful):
-            rows = hopeful.tolist()
-            batch = self._close(batch, {rows[i]: leaf for i, leaf in space.leaves(batch[hopeful]).items()})
+            rows, part = hopeful.tolist(), batch[hopeful]
+            batch = self._close(
+                batch, {rows[i]: leaf for i, leaf in self._leaves(part, space.duals(part)).items()}
+            )
         if len(batch):
             self._branch(batch)
 
@@ -99,7 +141,7 @@ class Search:
         if len(rows := by_neuron.nonzero()[:, 0]):
             place[rows] = choose_neuron(region[rows], duals[rows], nu[rows], space.bias)
 
-        leaves = {}
+        leaves, self.diving = {}, self.conflicts is not None and 2 * int(stalled.sum()) > len(batch)
         for row in stalled.nonzero()[:, 0].tolist():
             outcome = self._solve(batch[row : row + 1])
             if isinstance(outcome, Leaf):
@@ -123,7 +165,7 @@ class Search:
             outcome = lp.solve_in_floats(self.problem, space.region(domain), domain.order[0], goal)
             if isinstance(outcome, int):
                 return outcome
-            if outcome is not None and (leaves := space.leaves(domain, outcome)):
+            if outcome is not None and (leaves := self._leaves(domain, outcome)):
                 return leaves[0]
         region, order = space.in_full(domain)
         decided = lp.solve_in_rationals(self.problem, space.root.context.boxes, region, order[0], goal)
@@ -136,13 +178,15 @@ class Search:
         if self.attack_seconds + 0.02 < ATTACK_SHARE * (now - self.began):
             best = violation.argsort()[: attack.points]
             attack.run(batch.goal[best], 40, corners[best])
-            attack.run(torch.unique(batch.goal), 60)
+            attack.run(attack.goals if self.conflicts is not None else torch.unique(batch.goal), 60)
             self.attack_seconds += self.job.clock.elapsed - now
 
     def _close(self, batch: Domains, leaves: dict[int, Leaf]) -> Domains:
         """Write the leaves of these rows, and return the other rows."""
         nodes = batch.node.tolist()
         for row, leaf in leaves.items():
+            if self.conflicts:
+                self.conflicts.note(leaf)
             self.job.tree.fill(nodes[row], [*self.lemmas.pop(nodes[row], ()), leaf])
         closed = self.job.progress.closed + float(batch.share[list(leaves)].sum())
         self.job.progress = replace(self.job.progress, closed=closed)
@@ -167,9 +211,13 @@ class Search:
 
     def _split_neurons(self, parents: Domains, nu: Tensor, place: Tensor) -> None:
         space = self.space
-        children = self._children(
-            parents, [Split(*self.problem.net.locate(p)) for p in space.places[place].tolist()]
-        )
+        places = place.tolist()
+        children = self._children(parents, [Split(*space.locate(p)) for p in places])
+        if self.conflicts is not None and self.conflicts.pays:
+            for fork in zip(
+                parents.node.tolist(), places, *children.node.view(-1, 2).T.tolist(), strict=True
+            ):
+                self.conflicts.forked(*fork)
         region, duals = split_neurons(space.region(parents), space.duals(parents), nu, place)
         rows, depth = 2 * torch.arange(len(parents), device=self.job.device), (parents.depth + 1).int()
         children.order[rows, place], children.order[rows + 1, place] = -depth, depth

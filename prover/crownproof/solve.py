@@ -2,22 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
 import torch
+from torch import Tensor
 
 from crownproof_check.certificate import Empty
 from crownproof_check.context import Context
 
 from .attack import Attack
+from .conflicts import Conflicts
+from .frontier import Domains
 from .goals import Case, count_goals, shapes_box
 from .job import Job
+from .leaves import closing_leaves
 from .net import Layer, model_layers
 from .problem import Problem
 from .root import bound_layers, input_box
 from .search import Search
+from .separation import strengthen
 from .space import Space
 
 MAX_GOALS = 1024  # searched side by side; a query with more is taken apart first
+BEFORE_CUTS = 0.25  # domains for each unstable neuron: about the work of making cuts
 SHORT_ATTACK, LONG_ATTACK = 24, 100  # steps before any bounds, and once the first have failed
 
 
@@ -54,11 +61,11 @@ def _solve_box(job: Job, layers: Sequence[Layer], case: Case, node: int, share: 
         problem.witnesses.offer(problem.witnesses.centre)
     attack = Attack(problem) if job.attack and branch and len(problem.atoms) else None
     if attack and not job.progress.closed:  # after one box has closed, the next is likely to
-        attack.run(torch.arange(len(problem.goals), device=job.device), SHORT_ATTACK)
+        attack.run(attack.goals, SHORT_ATTACK)
 
     space = Space(problem, bound_layers(job, problem.net, first, context, optimise=False))
     domains = space.first_domains(share)
-    leaves = space.leaves(domains)
+    leaves = closing_leaves(space, domains)
     if len(leaves) < len(domains):
         if not branch:
             return False
@@ -66,15 +73,37 @@ def _solve_box(job: Job, layers: Sequence[Layer], case: Case, node: int, share: 
             job.progress, open=len(domains) - len(leaves), bound=float(domains.bound.min())
         )
         if attack:
-            attack.run(domains.without(leaves).goal, LONG_ATTACK)
+            attack.goals = domains.without(leaves).goal
+            attack.run(attack.goals, LONG_ATTACK)
         if not space.by_input and job.effort.lemmas:
             space = Space(
                 problem, bound_layers(job, problem.net, first, context, optimise=True), reduced=True
             )
             domains = space.first_domains(share)
-            leaves = space.leaves(domains)
+            leaves = closing_leaves(space, domains)
 
     (below,) = job.tree.fill(node, space.root.steps, 1)
     domains.node = domains.node.new_tensor(case.open_goals(query, job.tree, below))
-    Search(space, attack).run(domains, leaves)
+    if space.by_input or not (job.cuts and job.effort.lemmas):
+        Search(space, attack).run(domains, leaves)
+        return True
+    left = Search(space, attack).run(domains, leaves, budget=BEFORE_CUTS * space.net.hidden)
+    goals = sorted(set(left.goal.tolist()), key=lambda goal: float(domains.bound[goal]))
+    for done, goal in enumerate(goals):
+        if attack:
+            attack.goals = left.goal.new_tensor(goals[done:])
+        still_open = left.share[left.goal == goal].sum(0, keepdim=True)
+        _refute_with_cuts(space, attack, replace(domains[goal : goal + 1], share=still_open))
     return True
+
+
+def _refute_with_cuts(space: Space, attack: Attack | None, root: Domains) -> None:
+    """Start again from a goal's root. Its cuts come first in the proof, then its conflicts, then its tree."""
+    space.cuts, tree, top = None, space.job.tree, int(root.node)
+    if found := strengthen(space, root):
+        duals, steps = found
+        (top,), space.cuts = tree.fill(top, steps, 1), duals.cuts
+        root = replace(root, mu=duals.mu, theta=duals.theta, gamma=cast(Tensor, duals.gamma))
+    conflicts = Conflicts(space, first_name=len(space.cuts or ()))
+    Search(space, attack, conflicts).run(replace(root, node=root.node.new_tensor(tree.fill(top, [], 1))), {})
+    tree.insert(top, conflicts.steps())

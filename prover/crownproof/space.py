@@ -1,24 +1,21 @@
-"""The net in which domains are bounded, and the way from its multipliers to the checker's leaves."""
+"""The net in which domains are bounded."""
 
-import math
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from crownproof_check.certificate import Leaf, Ray
-
 from . import slack
 from .ascent import Duals, ascend
 from .bounds import Region
+from .cuts import Cuts
 from .frontier import Domains
 from .input_splits import worth_halving
 from .problem import Problem
 from .reduce import reduce, spread, spread_duals
 from .root import Root
-from .steps import ALPHA_SCALE, alphas, quantise, sparse_rows
 
 ROOT_STEPS = 40
-MULTIPLIER_BITS = 18
 
 
 class Space:
@@ -34,6 +31,7 @@ class Space:
             atoms = torch.arange(len(problem.atoms), device=self.job.device)
             self.start, self.places = reduce(root.region, root.region.unstable[0], atoms, self.job.clock)
         self.net = self.start.net
+        self.cuts: Cuts | None = None
         self.bias = torch.cat([full.like[:0], *(layer.bias for layer in full.layers[1:-1])])[self.places]
         self._root_slack = slack.estimate(
             self.job.rules.network, root.region, full.last, self.job.effort.caution
@@ -58,9 +56,18 @@ class Space:
             theta=start.slope.repeat(count, 1),
             order=goal.new_zeros(count, self.net.hidden, dtype=torch.int32),
             mu=self.even_mu(goal),
+            gamma=start.low.new_zeros(count, 0),
         )
         self.optimise(first, ROOT_STEPS)
         return first
+
+    def locate(self, place: int) -> tuple[int, int]:
+        """The checker's layer and index for a place in the searched net."""
+        return self._variables[place]
+
+    @cached_property
+    def _variables(self) -> list[tuple[int, int]]:
+        return [self.problem.net.locate(place) for place in self.places.tolist()]
 
     def even_mu(self, goal: Tensor) -> Tensor:
         members = self.problem.members[goal].to(self.start.low.dtype)
@@ -72,7 +79,7 @@ class Space:
 
     def duals(self, domains: Domains) -> Duals:
         sign = domains.order.sign().to(domains.theta.dtype) if domains.order.any() else None
-        return Duals(domains.mu, domains.theta, sign)
+        return Duals(domains.mu, domains.theta, sign, domains.gamma if self.cuts else None, self.cuts)
 
     def in_full(self, domains: Domains) -> tuple[Region, Tensor]:
         """The domains' region and `order` in the full net."""
@@ -95,35 +102,13 @@ class Space:
         full, _ = self.in_full(sample)
         result = spread_duals(self.duals(sample), self.places, full.net).walk(full)
         loss = self.slack(full).of(result)[0].expand(len(domains))
-        members = self.problem.members[domains.goal]
-        atoms = members if (members.sum(1) > 1).any() else None
-        domains.bound, best = ascend(
-            self.region(domains), self.duals(domains), steps, self.job.clock, 4 * loss, atoms
-        )
+        region, duals, atoms = self.region(domains), self.duals(domains), self.movable_atoms(domains.goal)
+        domains.bound, best, _ = ascend(region, duals, steps, self.job.clock, 4 * loss, atoms)
         domains.mu, domains.theta = best.mu, best.theta
+        domains.gamma = domains.gamma if best.gamma is None else best.gamma
         return loss
 
-    def leaves(self, domains: Domains, duals: Duals | None = None) -> dict[int, Leaf]:
-        """The leaves, by row, that the multipliers still give when rounded, in the full net, less slack."""
-        if not self.job.effort.lemmas:
-            return {}
-        duals = spread_duals(self.duals(domains) if duals is None else duals, self.places, self.problem.net)
-        region, order = self.in_full(domains)
-        scale = min(max(MULTIPLIER_BITS - math.frexp(float(duals.mu.nan_to_num(0).sum(1).max()))[1], 0), 60)
-        theta = torch.where(region.unstable, quantise(duals.theta, ALPHA_SCALE), quantise(duals.theta, scale))
-        duals = Duals(quantise(duals.mu, scale), theta, duals.sign)
-        result = duals.walk(region)
-        loss, grids = self.slack(region).of(result)
-        rows = ((result.value > loss) & result.value.isfinite()).nonzero()[:, 0]
-
-        mu, beta, order = duals.mu[rows], theta[rows], order[rows]
-        mus = sparse_rows(mu > 0, mu, scale, self.problem.atoms)
-        betas = sparse_rows((order != 0) & (beta > 0), beta, scale, order.abs() - 1)
-        hints = alphas(region, result, duals.slope(region), rows)
-        on_outputs = {n for n in self.problem.atoms.tolist() if not self.job.rules.query.atoms[n].on_inputs}
-        return {
-            row: (Ray if mu is None or on_outputs.isdisjoint(mu.at) else Leaf)(mu, beta, alpha, grid=grid)
-            for row, mu, beta, alpha, grid in zip(
-                rows.tolist(), mus, betas, hints, grids[rows].tolist(), strict=True
-            )
-        }
+    def movable_atoms(self, goal: Tensor) -> Tensor | None:
+        """The goals' atoms, if any has several to share its weight among."""
+        members = self.problem.members[goal]
+        return members if (members.sum(1) > 1).any() else None

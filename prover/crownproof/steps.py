@@ -12,6 +12,7 @@ from crownproof_check.certificate import Number, Numbers, Sparse
 from crownproof_check.exact import Exact
 
 from .bounds import Region, Walk
+from .net import Net
 
 ALPHA_SCALE = 6
 JSON_LIMIT = 2**53
@@ -60,12 +61,21 @@ def quantise(values: Tensor, scale: int) -> Tensor:
 
 def alphas(region: Region, result: Walk, slope: Tensor, rows: Tensor) -> Sequence[dict[int, Sparse]]:
     """The slopes of these rows that the walk used and that differ from the default, by layer."""
-    found: list[dict[int, Sparse]] = [{} for _ in range(len(rows))]
-    stated = (region.unstable & (slope != region.slope))[rows]
-    for k, span in region.net.spans.items():
-        if k in result.nu and region.net.layers[k].relu:
-            used = stated[:, span] & (result.nu[k][rows] > 0)
-            for entry, sparse in zip(found, sparse_rows(used, slope[rows, span], ALPHA_SCALE), strict=True):
-                if sparse is not None:
-                    entry[k] = sparse
-    return found
+    stated = region.unstable & (slope != region.slope)
+    stated = (stated if result.on_b is None else stated & (result.on_b == 0))[rows]
+    layers = {
+        k: sparse_rows(stated[:, span] & (result.nu[k][rows] > 0), slope[rows, span], ALPHA_SCALE)
+        for k, span in region.net.spans.items()
+        if k in result.nu and region.net.layers[k].relu
+    }
+    return _by_row(layers, len(rows))
+
+
+def lambdas(result: Walk, stated: Tensor, net: Net, rows: Tensor, scale: int) -> Sequence[dict[int, Sparse]]:
+    """What the walk passed on to the `stated` neurons in these rows, by layer."""
+    layers = {k: sparse_rows(stated[rows, span], result.lam[k][rows], scale) for k, span in net.spans.items()}
+    return _by_row(layers, len(rows))
+
+
+def _by_row(layers: dict[int, list[Sparse | None]], count: int) -> list[dict[int, Sparse]]:
+    return [{k: sparse for k, column in layers.items() if (sparse := column[row])} for row in range(count)]

@@ -23,12 +23,17 @@ class ProofTree:
 
     def fill(self, node: int, steps: Sequence[Step], children: int = 0) -> range:
         """Give an open node its steps, and return the open nodes that follow them."""
-        data = SEPARATOR.join(map(_ENCODER.encode, steps))
         first = len(self._nodes) // 4
-        self._nodes[4 * node : 4 * node + 4] = array("q", [self._written, len(data), first, children])
+        self._nodes[4 * node + 2 : 4 * node + 4] = array("q", [first, children])
         self._nodes.extend([0] * (4 * children))
-        self._written += self._scratch.write(data)
+        self.insert(node, steps)
         return range(first, first + children)
+
+    def insert(self, node: int, steps: Sequence[Step]) -> None:
+        """Set a node's steps, and leave its children as they are."""
+        data = SEPARATOR.join(map(_ENCODER.encode, steps))
+        self._nodes[4 * node : 4 * node + 2] = array("q", [self._written, len(data)])
+        self._written += self._scratch.write(data)
 
     def pre_order(self, clock: Clock) -> Iterator[bytes]:
         """The steps of each node, as JSON values with commas between them."""

@@ -1,0 +1,53 @@
+"""The way from a domain's multipliers to the checker's leaf."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+
+from crownproof_check.certificate import Leaf, Ray, Sparse
+
+from .ascent import Duals
+from .frontier import Domains
+from .reduce import spread_duals
+from .space import Space
+from .steps import ALPHA_SCALE, alphas, lambdas, quantise, sparse_rows
+
+MULTIPLIER_BITS = 18
+GAMMA_BITS = 8  # more than the others have, since cuts have large integer coefficients
+
+
+def closing_leaves(space: Space, domains: Domains, duals: Duals | None = None) -> dict[int, Leaf]:
+    """The leaves, by row, that the multipliers still give when rounded, in the full net, less slack."""
+    problem = space.problem
+    if not space.job.effort.lemmas:
+        return {}
+    duals = spread_duals(space.duals(domains) if duals is None else duals, space.places, problem.net)
+    region, order = space.in_full(domains)
+    scale = min(max(MULTIPLIER_BITS - math.frexp(float(duals.mu.nan_to_num(0).sum(1).max()))[1], 0), 60)
+    theta = torch.where(region.unstable, quantise(duals.theta, ALPHA_SCALE), quantise(duals.theta, scale))
+    gamma = None if duals.gamma is None else quantise(duals.gamma, scale + GAMMA_BITS)
+    duals = Duals(quantise(duals.mu, scale), theta, duals.sign, gamma, duals.cuts)
+    result = duals.walk(region)
+    loss, grids = space.slack(region).of(result, one_step=gamma is not None)
+    if duals.cuts and gamma is not None:
+        loss, grids = loss + gamma @ duals.cuts.loss, grids.expand(len(loss))
+    rows = ((result.value > loss) & result.value.isfinite()).nonzero()[:, 0]
+
+    mu, beta, order = duals.mu[rows], theta[rows], order[rows]
+    mus = sparse_rows(mu > 0, mu, scale, problem.atoms)
+    betas = sparse_rows((order != 0) & (beta > 0), beta, scale, order.abs() - 1)
+    slopes = alphas(region, result, duals.slope(region), rows)
+    gammas: Sequence[Sparse | None] = [None] * len(rows)
+    lams: Sequence[dict[int, Sparse]] = [{}] * len(rows)
+    if (
+        gamma is not None and result.on_b is not None
+    ):  # the checker's own lambda takes no account of phase bits
+        gammas = sparse_rows(gamma[rows] > 0, gamma[rows], scale + GAMMA_BITS)
+        lams = lambdas(result, region.unstable & (result.on_b != 0), region.net, rows, int(grids[0]))
+    on_outputs = {n for n in problem.atoms.tolist() if not space.job.rules.query.atoms[n].on_inputs}
+    listed = zip(rows.tolist(), mus, betas, slopes, lams, gammas, grids[rows].tolist(), strict=True)
+    return {
+        row: (Ray if mu is None or on_outputs.isdisjoint(mu.at) else Leaf)(mu, beta, alpha, lam, gamma, grid)
+        for row, mu, beta, alpha, lam, gamma, grid in listed
+    }
