@@ -1,6 +1,7 @@
 """The `crownproof` command."""
 
 import argparse
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -65,4 +66,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         return 130
+    gc.freeze()  # or Python searches all libraries' objects for cycles as it exits
     return 0

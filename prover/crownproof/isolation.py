@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from importlib import import_module
 from multiprocessing.connection import Connection, Pipe
 
 from crownproof_check.errors import InputError
@@ -40,6 +41,7 @@ def answer_in_subprocess(request: Request, on_progress: Callable[[Progress], Non
         theirs.close()
         try:
             ours.send(request)
+            import_module("crownproof_check.receipt")  # while there is nothing to do: the answer holds one
             while clock.left > -GRACE_SECONDS:
                 if ours.poll(min(clock.left + GRACE_SECONDS, 60)):
                     if isinstance(message := ours.recv(), Result):

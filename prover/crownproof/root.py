@@ -20,7 +20,7 @@ from .net import Layer, Net
 from .reduce import Reduction, chunks, one_hot, spread
 from .slack import Slack
 
-ALPHA_STEPS = 8
+ALPHA_STEPS, ALPHA_COST = (3, 12), 2**31  # as many steps as this many products allow, for each layer
 
 
 @dataclass(frozen=True)
@@ -99,6 +99,8 @@ def _alpha_crown(
     job: Job, region: Region, loss: Slack, reduction: Reduction, reduced: Layer, rows: Tensor, grid: int
 ) -> list[Tightening]:
     """Optimise each bound's own slopes in the reduced net, then state it by a walk of the full one."""
+    cost = 4 * len(rows) * Net([*reduction.layers, reduced]).weight_count + 1
+    steps = min(max(ALPHA_COST * (1 if rows.is_cpu else 64) // cost, ALPHA_STEPS[0]), ALPHA_STEPS[1])
     found = []
     for part in _parts(job, region.net, rows):
         maps = [replace(linear, weights=linear.weights[part]) for linear in reduced.maps]
@@ -106,7 +108,7 @@ def _alpha_crown(
         seeds = one_hot(torch.arange(len(rows[part]), device=rows.device), small.net.layers[-1])
         start = Duals(torch.cat([seeds, -seeds]), small.slope.repeat(2 * len(seeds), 1))
         theta = spread(
-            ascend(small, start, ALPHA_STEPS, job.clock).duals.theta, reduction.places, region.slope
+            ascend(small, start, steps, job.clock).duals.theta, reduction.places, region.slope
         )
         found.append(tighten(region, loss, len(reduction.layers), rows[None, part], grid, theta))
     return found

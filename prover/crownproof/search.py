@@ -24,6 +24,7 @@ from .steps import number
 
 STEPS, RAY_STEPS = 10, 40
 STRIKES = 3  # then a domain and all below it go to the linear program
+UNSETTLED = 0.7
 ATTACK_SHARE = 0.08
 DIVE = 4  # domains at a time while linear programs decide them, deepest first, to learn conflicts early
 
@@ -92,7 +93,7 @@ class Search:
 
     def _advance(self, batch: Domains) -> None:
         """Bound each domain, then close it or put its children on the frontier."""
-        space = self.space
+        space, inherited = self.space, replace(batch)
         if space.by_input and self.job.effort.lemmas:
             region, steps = space.region(batch), [self.lemmas[node] for node in batch.node.tolist()]
             wanted = ~batch.order.any(1)
@@ -109,13 +110,13 @@ class Search:
         batch.bound = torch.where(rays, before, batch.bound)  # a ray's says nothing of the objective
         if len(hopeful):
             rows, part = hopeful.tolist(), batch[hopeful]
-            batch = self._close(
-                batch, {rows[i]: leaf for i, leaf in self._leaves(part, space.duals(part)).items()}
-            )
+            leaves = {rows[i]: leaf for i, leaf in self._leaves(part, space.duals(part)).items()}
+            batch = self._close(batch, leaves)
+            inherited = inherited.without(leaves) if space.by_input else batch
         if len(batch):
-            self._branch(batch)
+            self._branch(batch, inherited)
 
-    def _branch(self, batch: Domains) -> None:
+    def _branch(self, batch: Domains, inherited: Domains) -> None:
         space = self.space
         region, duals = space.region(batch), space.duals(batch)
         result = duals.walk(region)
@@ -136,7 +137,7 @@ class Search:
             index, value = choose_input(region, result, batch.blame, space.root.grids[0])
             halve = ~stalled & ~value.isnan() & ~batch.order.any(1) & worth_halving(region, batch.depth)
             halve &= batch.depth < space.start.unstable.sum()  # or splitting every neuron would be less work
-            self._split_inputs(batch[halve], index[halve], value[halve])
+            self._split_inputs(self._trimmed(batch[halve], inherited[halve]), index[halve], value[halve])
             by_neuron &= ~halve
         if len(rows := by_neuron.nonzero()[:, 0]):
             place[rows] = choose_neuron(region[rows], duals[rows], nu[rows], space.bias)
@@ -198,6 +199,15 @@ class Search:
             nodes += self.job.tree.fill(node, [*self.lemmas.pop(node, ()), split], 2)
         twice = parents[torch.arange(len(nodes), device=self.job.device) // 2]
         return replace(twice, node=twice.node.new_tensor(nodes), depth=twice.depth + 1, share=twice.share / 2)
+
+    def _trimmed(self, parents: Domains, inherited: Domains) -> Domains:
+        """Children bound every unstable neuron again, so lemmas that settle few are not worth checking."""
+        now, before = (self.space.region(each).unstable.sum(1) for each in (parents, inherited))
+        drop = now > UNSETTLED * before
+        for node in parents.node[drop].tolist():
+            self.lemmas.pop(node, None)
+        lower = torch.where(drop[:, None], inherited.lower, parents.lower)
+        return replace(parents, lower=lower, upper=torch.where(drop[:, None], inherited.upper, parents.upper))
 
     def _split_inputs(self, parents: Domains, index: Tensor, value: Tensor) -> None:
         scale = self.space.root.grids[0]
