@@ -11,10 +11,12 @@ from onnx.helper import make_node
 import naive_checker
 from builders import save_mlp, save_model, save_query
 from conftest import LONG
+from random_problems import random_model
+from test_rules import refusal, rules_for
 from verdicts import naive_verdict, verdict
 
 HAIR = Fraction(1, 2**3000)
-OUT_OF_REACH = "(<= Y_0 -1e90)"  # the last atom of each query, which only the leaves use
+OUT_OF_REACH = "(<= Y_0 -1e900)"  # the last atom of each query, which only the leaves use
 NAMES = [0, 1, 7]  # of cuts: few, so that some are replaced
 
 
@@ -63,6 +65,33 @@ def convolution(rng, path):
     constants = {"k": weights(rng, 2, 2 // groups, 1, 3), "b": weights(rng, 2)}
     save_model(path, nodes, {"x": [1, 2, 1, 3]}, constants | {"w": weights(rng, 6 if stride == 1 else 4, 1)})
     return 6, 1
+
+
+def block(rng, path):
+    """Two convolutions and a skip, a transposition, and a broadcast that reads each entry twice."""
+    first = {"pads": [1, 0, 0, 1], "dilations": [1, rng.choice([1, 2])], "group": rng.choice([1, 2])}
+    nodes = [
+        make_node("Conv", ["x", "k0", "b0"], ["z"], **first),
+        make_node("Relu", ["z"], ["a"]),
+        make_node("Conv", ["a", "k1"], ["m"], pads=[0, 1, 1, 0]),
+        make_node("Sub", ["m", "a"], ["sum"]),
+        make_node("Transpose", ["sum"], ["turned"], perm=[0, 1, 3, 2]),
+        make_node("Relu", ["turned"], ["r"]),
+        make_node("Conv", ["r", "k2"], ["n"], strides=[2, 2], pads=[0, 0, 1, 1]),
+        make_node("Flatten", ["n"], ["flat"]),
+        make_node("MatMul", ["flat", "w"], ["one"]),
+        make_node("Add", ["one", "b1"], ["y"]),
+    ]
+    shapes = {"k0": (2, 2 // first["group"], 2, 2), "b0": (2,), "k1": (2, 2, 2, 2), "k2": (1, 2, 2, 2)}
+    shapes |= {"w": (2 if first["dilations"][1] == 2 else 4, 1), "b1": (2,)}
+    save_model(path, nodes, {"x": [1, 2, 3, 3]}, {name: weights(rng, *s) for name, s in shapes.items()})
+    return 18, 2
+
+
+def any_graph(rng, path):
+    model = random_model(rng)
+    model.save(path)
+    return model.size, len(model.names("Y"))
 
 
 def whole(rng, path):
@@ -137,9 +166,9 @@ def some_step(rng, context):
     )
 
 
-def best(rng, context):
+def best(rng, context, grids=None):
     """A lemma in which each bound is the tightest that the naive checker accepts."""
-    layer, grid = rng.randrange(len(context.boxes)), some_grid(rng)
+    layer, grid = rng.randrange(len(context.boxes)), rng.choice(grids) if grids else some_grid(rng)
     lemma, size = {"step": "lemma", "layer": layer, "grid": grid}, len(context.boxes[layer].sides)
     for side in ("lower", "upper"):
         at = rng.sample(range(size), rng.randint(1, min(size, 3)))
@@ -199,6 +228,50 @@ def test_the_tightest_lemma_is_the_same(tmp_path, build, seed):
             values[i] = str(Fraction(value) + hair)
             assert all_verdicts(tmp_path / "too-tight.json", files, document) == {"lemma.bound"}
             values[i] = value
+
+
+def some_tree(rng, context, grids, depth):
+    """Steps in pre-order. Each node has a tightest lemma, so that many contexts share each batch."""
+    steps = [best(rng, context, grids)]
+    if not depth:
+        atom = len(context.problem.atoms) - 1
+        return [*steps, {"step": "leaf", "mu": {"at": [atom], "values": [1]}}]
+    (context,) = context.children(steps[0])
+    steps.append(some_step(rng, context))
+    for child in context.children(steps[-1]):
+        steps += some_tree(rng, child, grids, depth - 1)
+    return steps
+
+
+@pytest.mark.parametrize("build", [residual, block, any_graph, whole])
+@pytest.mark.parametrize("seed", range(4 * LONG))
+def test_a_whole_tree_is_judged_alike_in_any_batches_and_shares(tmp_path, monkeypatch, build, seed):
+    rng = random.Random(f"tree {build.__name__} {seed}")
+    files = {"network": tmp_path / "model.onnx", "query": tmp_path / "query.vnnlib"}
+    inputs, outputs = build(rng, files["network"])
+    lows = [rng.randint(-20, 10) for _ in range(inputs)]
+    box = [(low / 10, (low + rng.choice([0, 1, 25])) / 10) for low in lows]
+    save_query(files["query"], box, outputs, "(< (+ Y_0 (* 0.3 X_0)) 0.7)", OUT_OF_REACH)
+    problem, rules = naive_checker.Problem(**files), rules_for(**files)
+    path, context = first_boxes(rng, problem)
+    steps = [*(step for step, _ in path), *some_tree(rng, context, [some_grid(rng)], depth=3)]
+
+    def refusals():
+        jobs, capacity = rng.choice([1, 2, 3]), rng.choice([1, 2, 5, 999, 999])
+        monkeypatch.setattr("crownproof_check.tree.SHARED_BOUNDS", rng.choice([1, 4, 99]))
+        monkeypatch.setattr("crownproof_check.duties._capacity", lambda _: capacity)
+        return {(e.rule, e.step) for job in range(jobs) if (e := refusal(rules, steps, job, jobs))}
+
+    assert refusals() == set()
+    # Only the last lemma of a path is changed, since a later one's walk would change with it.
+    lemmas = [number - 1 for number, step in enumerate(steps) if step["step"] == "leaf"]
+    for number in rng.sample(lemmas, min(3, len(lemmas))):
+        side, hair = rng.choice([("lower", HAIR), ("upper", -HAIR)])
+        values = steps[number][side]["values"]
+        i, before = rng.randrange(len(values)), list(values)
+        values[i] = str(Fraction(values[i]) + hair)
+        assert refusals() == {("lemma.bound", number)}
+        values[:] = before
 
 
 def weighted_sum(cut, z):
