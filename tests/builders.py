@@ -56,3 +56,21 @@ def save_hard_problem(folder):
     """A true claim that takes far longer to prove than any test runs."""
     model = save_random_mlp(folder / "hard.onnx", [40, 100, 100, 100, 1])
     return model, save_query(folder / "hard.vnnlib", [(-1, 1)] * 40, 1, "(>= Y_0 6)")
+
+
+def save_wide_problem(folder):
+    """One hidden layer over many inputs, where the triangle relaxation is weak and cuts are strong."""
+    model = save_random_mlp(folder / "wide.onnx", [24, 48, 1], seed=1)
+    return model, save_query(folder / "wide.vnnlib", [(-1, 1)] * 24, 1, "(>= Y_0 4)")
+
+
+def save_formula(folder, clauses, variables):
+    """The query is satisfiable if the clauses are. Literal n is variable n - 1, and -n its negation."""
+    first = np.zeros((len(clauses), variables))
+    for row, clause in zip(first, clauses, strict=True):
+        row[np.abs(clause) - 1] = -np.sign(clause)
+    eye, ones = np.eye(variables), np.ones(variables)
+    hidden = np.vstack([first, eye, 2 * eye]), [*(1 - (first > 0).sum(1)), *(0 * ones), *-ones]
+    broken, fractional = [1] * len(clauses) + [0] * 2 * variables, [0] * len(clauses) + [*ones, *-ones]
+    model = save_mlp(folder / "formula.onnx", hidden, ([broken, fractional], [0, 0]))
+    return model, save_query(folder / "formula.vnnlib", [(0, 1)] * variables, 2, "(<= Y_0 0)", "(<= Y_1 0)")

@@ -1,8 +1,7 @@
 """Search, write the certificate, and answer only with the checker's consent."""
 
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 
 import msgspec
@@ -18,6 +17,7 @@ from crownproof_check.vnnlib import read_query
 from .checker_process import CheckerFailed, CheckerProcess, Refused
 from .clock import OutOfTime
 from .goals import input_set
+from .hardware import choose_device, search_settings
 from .job import EFFORTS, Job
 from .proof_file import write_certificate
 from .request import Request
@@ -29,7 +29,7 @@ from .witness import Found, describe
 
 def answer(request: Request, checker: CheckerProcess, on_progress: Callable[[Progress], None]) -> Result:
     """Whatever the checker refuses is searched again with the next, more careful, effort."""
-    clock, device = request.clock, _device(request.device)
+    clock, device = request.clock, choose_device(request.device)
     startup, model = clock.elapsed, read_network(request.network)
     rules = Rules(model, read_query(request.query, model))
     inputs = [request.query, request.network, *(request.network.parent / name for name in model.external)]
@@ -65,7 +65,7 @@ def answer(request: Request, checker: CheckerProcess, on_progress: Callable[[Pro
 def _attempt(job: Job, request: Request, checker: CheckerProcess) -> Result:
     searched = None
     try:
-        with _full_precision():
+        with search_settings(job.device):
             found = _search(job, request)
         job.progress, searched = replace(job.progress, phase="checking"), job.clock.elapsed
         job.report(job.progress)
@@ -102,24 +102,3 @@ def _search(job: Job, request: Request) -> Found | None:
             return found
     write_certificate(request.draft, rules, "unsat", point, job.tree.pre_order(job.clock))
     return None
-
-
-def _device(name: str) -> torch.device:
-    if name == "cuda" and not torch.cuda.is_available():
-        raise InputError("the device is cuda, but torch finds no CUDA device")
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
-
-
-@contextmanager
-def _full_precision() -> Iterator[None]:
-    """No TF32 and no autograd while searching; the caller's settings come back afterwards."""
-    settings = torch.backends.cuda.matmul, torch.backends.cudnn.conv  # type: ignore[attr-defined]
-    before = [each.fp32_precision for each in settings]
-    try:
-        for each in settings:
-            each.fp32_precision = "ieee"
-        with torch.inference_mode():
-            yield
-    finally:
-        for each, precision in zip(settings, before, strict=True):
-            each.fp32_precision = precision

@@ -1,21 +1,33 @@
 """A smaller net for a region: stable neurons are linear there, so they are multiplied out."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 import torch
 from torch import Tensor
 
 from .ascent import Duals
 from .bounds import Region, walk
 from .clock import Clock
+from .hardware import side_by_side
 from .maps import Dense
 from .net import Layer, Net
 
+T = TypeVar("T")
 FORM_ENTRIES = 2**19
 
 
-def chunks(net: Net, count: int) -> list[slice]:
-    """Runs of forms few enough to walk at once."""
-    step = max(64, FORM_ENTRIES // (net.hidden + len(net.like))) * (1 if net.like.is_cpu else 64)
-    return [slice(start, start + step) for start in range(0, count, step)]
+def in_chunks(task: Callable[[slice], T], net: Net, count: int, clock: Clock) -> list[T]:
+    """The task's results for equal runs of `count` forms, each few enough to walk at once."""
+    most = max(64, FORM_ENTRIES // (net.hidden + len(net.like))) * (1 if net.like.is_cpu else 256)
+    runs = -(-count // most)
+    runs += runs > 1 and runs % 2  # an even number, for two cores
+
+    def timed(run: int) -> T:
+        clock.check()
+        return task(slice(count * run // runs, count * (run + 1) // runs))
+
+    return side_by_side(timed, range(runs))
 
 
 def one_hot(index: Tensor, layer: Layer, values: Tensor | None = None) -> Tensor:
@@ -49,12 +61,14 @@ class Reduction:
         linear = Region(self.full, zero, zero, lower, upper)
         bias = zero.new_empty(len(rows))
         matrices = {j: zero.new_zeros(len(rows), len(kept)) for j, kept in self.kept.items() if len(kept)}
-        for part in chunks(self.full, len(rows)):
-            self.clock.check()
+
+        def fill(part: slice) -> None:
             result = walk(linear, {k: one_hot(rows[part], self.full.layers[k])})
             bias[part] = result.value
             for j in matrices.keys() & result.nu.keys():
                 matrices[j][part] = result.nu[j][:, self.kept[j]]
+
+        in_chunks(fill, self.full, len(rows), self.clock)
         return Layer(bias, [Dense(j, matrix) for j, matrix in matrices.items() if matrix.any()], True)
 
     def keep(self, rows: Tensor, layer: Layer, chosen: Tensor | slice = slice(None)) -> None:

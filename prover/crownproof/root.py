@@ -1,6 +1,5 @@
 """Bounds every layer over one input box: the steps that all domains of a search share."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,7 +16,7 @@ from .floats import enclose, to_floats, value_grid
 from .job import Job
 from .lemmas import Tightening, settle, tighten, unstable_neurons
 from .net import Layer, Net
-from .reduce import Reduction, chunks, one_hot, spread
+from .reduce import Reduction, in_chunks, one_hot, spread
 from .slack import Slack
 
 ALPHA_STEPS, ALPHA_COST = (3, 12), 2**31  # as many steps as this many products allow, for each layer
@@ -54,7 +53,8 @@ def bound_layers(job: Job, net: Net, first: Interval, context: Context, optimise
         region = replace(region, lower=lower, upper=upper)
 
         found, loss = [], None
-        if job.effort.lemmas and any(linear.source for linear in net.layers[k].maps):
+        deep = any(linear.source for linear in net.layers[k].maps)
+        if job.effort.lemmas and deep and region.unstable[0, span].any():
             loss = slack.estimate(job.rules.network, region, k, job.effort.caution)
             found = _settle(job, region, loss, k, centre[k] > 0, grids[k])
         rows = unstable_neurons(_applied(region, found), k)[0]
@@ -62,7 +62,7 @@ def bound_layers(job: Job, net: Net, first: Interval, context: Context, optimise
         if loss and reduced and len(reduction.places):
             found += _alpha_crown(job, region, loss, reduction, reduced, rows, grids[k])
         elif loss:
-            found += [tighten(region, loss, k, rows[None, part], grids[k]) for part in _parts(job, net, rows)]
+            found += _crown(job, region, loss, k, rows, grids[k])
         if reduced:
             reduction.keep(rows, reduced, _applied(region, found).unstable[0, span][rows])
         region = _applied(region, found)
@@ -82,17 +82,20 @@ def _applied(region: Region, found: list[Tightening]) -> Region:
     return region
 
 
-def _parts(job: Job, net: Net, rows: Tensor) -> Iterator[slice]:
-    for part in chunks(net, len(rows)):
-        job.clock.check()
-        yield part
-
-
 def _settle(job: Job, region: Region, loss: Slack, k: int, active: Tensor, grid: int) -> list[Tightening]:
     """Most neurons keep the phase that they have at the box's centre, and one bound shows it."""
     index = unstable_neurons(region, k)
-    parts = (index[:, part] for part in _parts(job, region.net, index[0]))
-    return [settle(region, loss, k, part, active.gather(1, part), grid) for part in parts]
+
+    def bound(part: slice) -> Tightening:
+        return settle(region, loss, k, index[:, part], active.gather(1, index[:, part]), grid)
+
+    return in_chunks(bound, region.net, index.shape[1], job.clock)
+
+
+def _crown(job: Job, region: Region, loss: Slack, k: int, rows: Tensor, grid: int) -> list[Tightening]:
+    return in_chunks(
+        lambda part: tighten(region, loss, k, rows[None, part], grid), region.net, len(rows), job.clock
+    )
 
 
 def _alpha_crown(
@@ -101,14 +104,13 @@ def _alpha_crown(
     """Optimise each bound's own slopes in the reduced net, then state it by a walk of the full one."""
     cost = 4 * len(rows) * Net([*reduction.layers, reduced]).weight_count + 1
     steps = min(max(ALPHA_COST * (1 if rows.is_cpu else 64) // cost, ALPHA_STEPS[0]), ALPHA_STEPS[1])
-    found = []
-    for part in _parts(job, region.net, rows):
+
+    def bound(part: slice) -> Tightening:
         maps = [replace(linear, weights=linear.weights[part]) for linear in reduced.maps]
         small = reduction.region(region, Layer(reduced.bias[part], maps))
         seeds = one_hot(torch.arange(len(rows[part]), device=rows.device), small.net.layers[-1])
         start = Duals(torch.cat([seeds, -seeds]), small.slope.repeat(2 * len(seeds), 1))
-        theta = spread(
-            ascend(small, start, steps, job.clock).duals.theta, reduction.places, region.slope
-        )
-        found.append(tighten(region, loss, len(reduction.layers), rows[None, part], grid, theta))
-    return found
+        theta = spread(ascend(small, start, steps, job.clock).duals.theta, reduction.places, region.slope)
+        return tighten(region, loss, len(reduction.layers), rows[None, part], grid, theta)
+
+    return in_chunks(bound, region.net, len(rows), job.clock)

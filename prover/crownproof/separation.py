@@ -5,6 +5,8 @@ triangle: for any set I of inputs, a - (the plane's part on I) is at most one co
 inactive, and another if it is active (Anderson et al., 2020). A split and two leaves prove that.
 """
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
@@ -15,7 +17,7 @@ from .bounds import Point, Region, dot, walk
 from .cuts import Cuts
 from .floats import floor_to_grid, round_down
 from .frontier import Domains
-from .reduce import chunks, one_hot
+from .reduce import in_chunks, one_hot
 from .space import Space
 from .steps import number, sparse_rows
 
@@ -52,10 +54,9 @@ def strengthen(space: Space, root: Domains) -> tuple[Duals, list[Step]] | None:
             return None
         if best.bound > -0.01 * bound:
             break
-    if cuts is None:
+    if cuts is None or (proved := _prove(space, cuts)) is None:
         return None
-    cuts, steps = _prove(space, cuts)
-    return Duals(best.duals.mu, best.duals.theta, None, gamma, cuts), steps
+    return Duals(best.duals.mu, best.duals.theta, None, gamma, proved[0]), proved[1]
 
 
 class _Planes:
@@ -96,7 +97,7 @@ class _Planes:
         return Cuts.of(-inactive, on_x, units, self.rates[rows] / unit, torch.zeros_like(unit))
 
 
-def _prove(space: Space, cuts: Cuts) -> tuple[Cuts, list[Step]]:
+def _prove(space: Space, cuts: Cuts) -> tuple[Cuts, list[Step]] | None:
     """The cuts with both constants found again in the full net, less slack, and the steps that prove them."""
     full, on_x, hidden = space.root.region, cuts.inputs.weights, space.net.hidden
     unit, neuron = cuts.units.weights[:, :hidden].max(1)
@@ -104,20 +105,22 @@ def _prove(space: Space, cuts: Cuts) -> tuple[Cuts, list[Step]]:
     rounding = 4 * space.job.effort.caution * torch.finfo(size.dtype).eps * size
     inactive = dot(on_x, full.centre) + dot(on_x.abs(), full.radius) + rounding
     active, grids, places = torch.zeros_like(unit), torch.zeros_like(neuron), space.places[neuron]
+
+    def bound(k: int, rows: Tensor, chunk: slice) -> None:
+        part = rows[chunk]
+        own = one_hot(places[part] - full.net.spans[k].start, full.net.layers[k])
+        result = walk(full, {k: -own, 0: -on_x[part] / unit[part, None]})
+        loss, grid = space.slack(full).of(result, one_step=True)
+        active[part], grids[part] = (loss - result.value) * unit[part] + rounding[part], grid.long()
+        inactive[part] += loss * unit[part]
+
     for k, span in full.net.spans.items():
         rows = ((span.start <= places) & (places < span.stop)).nonzero()[:, 0]
-        for part in (rows[each] for each in chunks(full.net, len(rows))):
-            space.job.clock.check()
-            seeds = {
-                k: -one_hot(places[part] - span.start, full.net.layers[k]),
-                0: -on_x[part] / unit[part, None],
-            }
-            result = walk(full, seeds)
-            loss, grid = space.slack(full).of(result, one_step=True)
-            active[part], grids[part] = (loss - result.value) * unit[part] + rounding[part], grid.long()
-            inactive[part] += loss * unit[part]
+        in_chunks(partial(bound, k, rows), full.net, len(rows), space.job.clock)
     inactive = -floor_to_grid(-inactive, VALUE_SCALE)
     on_b = round_down(floor_to_grid(inactive.double() - active.double(), VALUE_SCALE), unit.dtype)
+    if not (inactive + on_b).isfinite().all():
+        return None
 
     steps: list[Step] = []
     listed = zip(
