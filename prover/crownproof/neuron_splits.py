@@ -9,7 +9,7 @@ from .ascent import Duals
 from .bounds import Region
 
 BY_CHORD, BY_BABSR = 6, 2  # places on the shortlist
-CUT_SHARE = 0.6  # of its cuts' weight that counts against a neuron
+CUT_SHARE = 0.5  # of its cuts' weight that counts against a neuron
 
 
 def split_neurons(region: Region, duals: Duals, nu: Tensor, place: Tensor) -> tuple[Region, Duals]:
@@ -26,8 +26,10 @@ def split_neurons(region: Region, duals: Duals, nu: Tensor, place: Tensor) -> tu
     return replace(region[parent], lower=lower, upper=upper), replace(children, sign=sign)
 
 
-def chord_cost(region: Region, nu: Tensor) -> Tensor:
-    """What the bound loses to each neuron's upper line."""
+def chord_cost(region: Region, duals: Duals, nu: Tensor, cut_share: float = 1.0) -> Tensor:
+    """What the bound loses to each neuron's upper line, and to this share of the cuts that stand in for it."""
+    if duals.cuts and duals.gamma is not None:
+        nu = nu - cut_share * duals.cuts.weigh(region, duals.gamma).on_a
     return -nu.clamp(max=0) * region.intercept
 
 
@@ -36,15 +38,11 @@ def choose_neuron(region: Region, duals: Duals, nu: Tensor, bias: Tensor) -> Ten
 
     Each row must have an unstable neuron.
     """
-    if (
-        duals.cuts and duals.gamma is not None
-    ):  # a cut takes over the chord's cost, and one walk shows no gain
-        uncut = nu - CUT_SHARE * duals.cuts.weigh(region, duals.gamma).on_a
-        cost = chord_cost(region, uncut) + 1e-6 * nu.abs() * region.intercept
-        return torch.where(region.unstable, cost.nan_to_num(0), -1).argmax(1)
-    cost, moved = chord_cost(region, nu), nu * bias
+    cost, tie_break = chord_cost(region, duals, nu, CUT_SHARE), 1e-6 * nu.abs() * region.intercept
+    if duals.cuts:  # a child gains only once its cuts' weights have moved, so one walk would mislead
+        return torch.where(region.unstable, (cost + tie_break).nan_to_num(0), -1).argmax(1)
+    moved = nu * bias
     babsr = (torch.minimum(moved * (region.chord - 1), moved * region.chord) - cost).abs()
-    tie_break = 1e-6 * nu.abs() * region.intercept
     unlisted, lists = region.unstable, []
     for score, count in ((cost, BY_CHORD), (babsr, BY_BABSR)):
         ranked = torch.where(unlisted, (score + tie_break).nan_to_num(0), -1)

@@ -22,7 +22,7 @@ from .neuron_splits import choose_neuron, chord_cost, split_neurons
 from .space import Space
 from .steps import number
 
-STEPS, RAY_STEPS = 10, 40
+STEPS, CUT_STEPS, RAY_STEPS = 10, 20, 40
 STRIKES = 3  # then a domain and all below it go to the linear program
 UNSETTLED = 0.7
 ATTACK_SHARE = 0.08
@@ -102,7 +102,7 @@ class Search:
             )
             batch.lower, batch.upper = region.lower, region.upper
         before, rays = batch.bound, space.duals(batch).rays
-        loss = space.optimise(batch, RAY_STEPS if rays.any() else STEPS)
+        loss = space.optimise(batch, RAY_STEPS if rays.any() else CUT_STEPS if space.cuts else STEPS)
 
         blind = ~(batch.bound < -2 * loss)  # the bound is lost in rounding, or is not a number
         batch.strikes = torch.where(blind | (batch.strikes >= STRIKES), batch.strikes + 1, 0)
@@ -126,7 +126,7 @@ class Search:
         stalled = (batch.strikes >= STRIKES) | ~region.unstable.any(1) | (not self.job.effort.lemmas)
         # A bound is flat if it would stay negative even with no chords. A flat objective cannot guide the
         # search, so a ray is sought instead. A flat ray's children go back to the objective.
-        flat = (chord_cost(region, nu).sum(1) < -result.value) & batch.order.any(1) & ~stalled
+        flat = (chord_cost(region, duals, nu).sum(1) < -result.value) & batch.order.any(1) & ~stalled
         if (switch := flat & ~duals.rays).any():
             self._seek_rays(batch[switch])
         if (back := flat & duals.rays).any():

@@ -21,7 +21,8 @@ from .reduce import in_chunks, one_hot
 from .space import Space
 from .steps import number, sparse_rows
 
-ROUNDS, ROUND_STEPS = 3, 30
+ROUNDS, ROUND_STEPS = 8, 30
+PROGRESS = 0.04  # rounds go on while each closes this share of what is left
 CUT_RATE = 0.15
 PLANE_BITS = 8  # cuts have integer coefficients, so that the checker's sums fit machine words
 VALUE_SCALE = 10
@@ -46,13 +47,14 @@ def strengthen(space: Space, root: Domains) -> tuple[Duals, list[Step]] | None:
             break
         cuts, gamma = cuts + new if cuts else new, torch.cat([gamma, gamma.new_zeros(1, len(new))], dim=1)
         start = Duals(best.duals.mu, best.duals.theta, None, gamma, cuts)
+        before = best.bound
         best = ascend(region, start, ROUND_STEPS, clock, atoms=atoms, average=True)
         assert best.duals.gamma is not None
         used = best.duals.gamma[0] > 0
         cuts, gamma = cuts[used], best.duals.gamma[:, used]
         if not len(cuts) or not best.bound > bound * (1 - WORTHWHILE):
             return None
-        if best.bound > -0.01 * bound:
+        if best.bound > -0.01 * bound or best.bound < before * (1 - PROGRESS):
             break
     if cuts is None or (proved := _prove(space, cuts)) is None:
         return None
