@@ -27,7 +27,7 @@ def split_neurons(region: Region, duals: Duals, nu: Tensor, place: Tensor) -> tu
 
 
 def chord_cost(region: Region, duals: Duals, nu: Tensor, cut_share: float = 1.0) -> Tensor:
-    """What the bound loses to each neuron's upper line, and to this share of the cuts that stand in for it."""
+    """What the bound loses to each neuron's upper line, and to this share of the cuts in its place."""
     if duals.cuts and duals.gamma is not None:
         nu = nu - cut_share * duals.cuts.weigh(region, duals.gamma).on_a
     return -nu.clamp(max=0) * region.intercept
