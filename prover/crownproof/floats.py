@@ -39,6 +39,10 @@ def round_down(values: Tensor, dtype: torch.dtype) -> Tensor:
     return torch.where(near > values, near.nextafter(near.new_tensor(-math.inf)), near)
 
 
+def rounded_outward(lower: Tensor, upper: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    return round_down(lower, dtype), 0 - round_down(-upper, dtype)
+
+
 def enclose(box: Box, like: Tensor) -> tuple[Tensor, Tensor]:
     """Floats outside the box, as rows. A bound keeps its sign, so both sides agree on what is stable."""
     sides = []

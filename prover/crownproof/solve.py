@@ -11,6 +11,7 @@ from crownproof_check.certificate import Empty
 from crownproof_check.context import Context
 
 from .attack import Attack
+from .boxes import close_easy_boxes
 from .conflicts import Conflicts
 from .frontier import Domains
 from .goals import Case, count_goals, shapes_box
@@ -43,7 +44,10 @@ def solve(job: Job) -> None:
                 continue
             disjunction = case.pending[0]
         branches = case.branch(query, disjunction, job.tree, node)
-        waiting += [(branch, child, share / len(branches)) for branch, child in reversed(branches)]
+        share /= len(branches)
+        if shapes_box(query, disjunction):
+            branches = close_easy_boxes(job, layers, branches, share)
+        waiting += [(branch, child, share) for branch, child in reversed(branches)]
 
 
 def _solve_box(job: Job, layers: Sequence[Layer], case: Case, node: int, share: float, branch: bool) -> bool:

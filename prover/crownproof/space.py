@@ -21,11 +21,12 @@ ROOT_STEPS = 40
 class Space:
     """Input splits search the full net, and tighten each domain's intervals. Neuron splits keep the root's
     intervals, so they can search the net reduced to its unstable neurons, at `places` in the full one.
+    The root has one row, or one for each goal.
     """
 
     def __init__(self, problem: Problem, root: Root, reduced: bool = False) -> None:
         self.problem, self.job, self.root, full = problem, problem.job, root, problem.net
-        self.by_input = not reduced and bool(worth_halving(root.region, 0))
+        self.by_input = not reduced and (len(root.region.low) > 1 or bool(worth_halving(root.region, 0)))
         self.start, self.places = root.region, torch.arange(full.hidden, device=self.job.device)
         if reduced:
             atoms = torch.arange(len(problem.atoms), device=self.job.device)
@@ -41,6 +42,10 @@ class Space:
         """One domain for each goal, with its multipliers optimised. The caller gives them nodes."""
         start, goal = self.start, torch.arange(count := len(self.problem.goals), device=self.job.device)
         inputs = slice(None) if self.by_input else slice(0)
+
+        def for_each(rows: Tensor) -> Tensor:
+            return rows.expand(count, -1).clone()
+
         first = Domains(
             node=torch.zeros_like(goal),
             goal=goal,
@@ -48,12 +53,12 @@ class Space:
             share=torch.full_like(goal, share / count, dtype=torch.float64),
             bound=start.low.new_zeros(count),
             strikes=torch.zeros_like(goal),
-            low=start.low[:, inputs].repeat(count, 1),
-            high=start.high[:, inputs].repeat(count, 1),
-            blame=torch.zeros_like(start.low[:, inputs]).repeat(count, 1),
-            lower=start.lower.repeat(count, 1),
-            upper=start.upper.repeat(count, 1),
-            theta=start.slope.repeat(count, 1),
+            low=for_each(start.low[:, inputs]),
+            high=for_each(start.high[:, inputs]),
+            blame=for_each(torch.zeros_like(start.low[:, inputs])),
+            lower=for_each(start.lower),
+            upper=for_each(start.upper),
+            theta=for_each(start.slope),
             order=goal.new_zeros(count, self.net.hidden, dtype=torch.int32),
             mu=self.even_mu(goal),
             gamma=start.low.new_zeros(count, 0),
