@@ -7,7 +7,9 @@ from builders import save_query, save_random_mlp, save_wide_problem
 from conftest import EXAMPLES
 from crownproof import batches, reduce, search, verify
 from crownproof.frontier import Frontier
+from crownproof.growth import Growth
 from crownproof.hardware import search_settings
+from crownproof.search import Search
 
 
 @pytest.fixture
@@ -42,10 +44,12 @@ def few_inputs(folder):
 
 
 @pytest.mark.parametrize("problem", [few_inputs, save_wide_problem])
-@pytest.mark.parametrize("method", ["_leaves", "_children", "_branch"])
-def test_a_batch_that_runs_out_of_memory_is_halved(tmp_path, monkeypatch, problem, method):
+@pytest.mark.parametrize(
+    ("owner", "method"), [(Search, "_leaves"), (Growth, "_children"), (Search, "_branch")]
+)
+def test_a_batch_that_runs_out_of_memory_is_halved(tmp_path, monkeypatch, problem, owner, method):
     """The failure comes after the method has done its work, which must then be undone."""
-    honest, pop, sizes = getattr(search.Search, method), Frontier.pop, []
+    honest, pop, sizes = getattr(owner, method), Frontier.pop, []
 
     def counted(*arguments):
         batch = pop(*arguments)
@@ -59,7 +63,7 @@ def test_a_batch_that_runs_out_of_memory_is_halved(tmp_path, monkeypatch, proble
         return result
 
     monkeypatch.setattr(Frontier, "pop", counted)
-    monkeypatch.setattr(search.Search, method, failing)
+    monkeypatch.setattr(owner, method, failing)
     model, query = problem(tmp_path)
     result = verify(query, network=model, cuts=False)
     assert (result.verdict, result.refusals, result.progress.closed) == ("unsat", (), pytest.approx(1))
@@ -70,7 +74,7 @@ def test_no_memory_for_one_domain_is_unknown(monkeypatch):
     def failing(*_):
         raise torch.OutOfMemoryError
 
-    monkeypatch.setattr(search.Search, "_advance", failing)
+    monkeypatch.setattr(Search, "_advance", failing)
     result = verify(EXAMPLES / "digits/robust.vnnlib", network=EXAMPLES / "digits/model.onnx")
     assert (result.verdict, result.reason) == ("unknown", "the search ran out of memory")
 

@@ -1,13 +1,13 @@
 """Branch and bound over one input box, a batch of domains at a time."""
 
 import math
-from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from crownproof_check.certificate import Leaf, Split, Step
+from crownproof_check.certificate import Leaf
 
 from . import lp
 from .ascent import Duals
@@ -15,73 +15,66 @@ from .attack import Attack
 from .batches import batch_size
 from .bounds import corner
 from .conflicts import Conflicts
-from .frontier import Domains, Frontier
+from .frontier import Domains
+from .growth import Growth
 from .input_splits import choose_input, tighten_all, worth_halving
 from .leaves import closing_leaves
-from .neuron_splits import choose_neuron, chord_cost, split_neurons
+from .neuron_splits import choose_neuron, chord_cost
 from .space import Space
-from .steps import number
 
 STEPS, CUT_STEPS, RAY_STEPS = 10, 20, 40
 STRIKES = 3  # then a domain and all below it go to the linear program
-UNSETTLED = 0.7
 ATTACK_SHARE = 0.08
 DIVE = 4  # domains at a time while linear programs decide them, deepest first, to learn conflicts early
 
 
 class Search:
-    def __init__(self, space: Space, attack: Attack | None, conflicts: Conflicts | None = None) -> None:
-        self.conflicts, self.diving = conflicts, False
+    def __init__(
+        self, space: Space, attack: Attack | None, first: Domains, leaves: dict[int, Leaf],
+        conflicts: Conflicts | None = None,
+    ) -> None:  # fmt: skip
+        """Some of the first domains may have leaves already."""
         self.space, self.problem, self.job, self.attack = space, space.problem, space.job, attack
-        self.lemmas: dict[int, list[Step]] = defaultdict(list)  # by node, until its last step is known
+        self.growth, self.conflicts, self.diving = Growth(space, conflicts, first, leaves), conflicts, False
         self.began, self.attack_seconds = self.job.clock.elapsed, 0.0
+        self.job.progress = replace(self.job.progress, domains=self.job.progress.domains + len(leaves))
 
-    def run(self, first: Domains, leaves: dict[int, Leaf], budget: float = math.inf) -> Domains:
-        """Close these domains, of which some have leaves already, or raise `Found` or `OutOfTime`.
+    def run(self, budget: float = math.inf, later: Sequence[float] = ()) -> Domains:
+        """Close the domains, or raise `Found` or `OutOfTime`. Past `budget` domains, return the open ones.
 
-        Once `budget` domains have been bounded, return those that are still open.
+        `later` has the bounds of the goals that wait for their turn, for the progress report.
         """
-        job, size = self.job, batch_size(self.space)
-        self.frontier = Frontier(self._close(first, leaves), job.frontier_bytes)
-        bounded = len(leaves)
+        job, frontier, size, bounded = self.job, self.growth.frontier, batch_size(self.space), 0
         while True:
+            bounds = [bound for bound in (frontier.worst_bound, *later) if bound is not None]
             job.progress = replace(
                 job.progress,
                 domains=job.progress.domains + bounded,
-                open=len(self.frontier),
-                bound=self.frontier.worst_bound,
+                open=len(frontier) + len(later),
+                bound=min(bounds, default=None),
             )
             job.report(job.progress)
-            if not self.frontier or (budget := budget - bounded) < 0:
-                return self.frontier.remaining()
-            batch = self.frontier.pop(min(size, DIVE) if self.diving else size, self.diving)
-            bounded = len(batch) if self._in_memory(batch) else 0
-            size = size if bounded else len(batch) // 2
-
-    def _in_memory(self, batch: Domains) -> bool:
-        """Advance the batch. If the device runs out of memory, put everything back as it was."""
-        waiting, progress = len(self.frontier), self.job.progress
-        lemmas = {node: list(steps) for node, steps in self.lemmas.items()}
-        try:
-            if len(rest := self._propagate(replace(batch))):
-                self._advance(rest)
-        except torch.OutOfMemoryError:
-            if len(batch) == 1:
-                raise
-            self.frontier.truncate(waiting)
-            self.frontier.push(batch)
-            self.job.progress, self.lemmas = progress, defaultdict(list, lemmas)
-            return False
-        return True
+            if not frontier or (budget := budget - bounded) < 0:
+                return frontier.remaining()
+            batch = frontier.pop(min(size, DIVE) if self.diving else size, self.diving)
+            try:
+                with self.growth.undone_on_failure(batch):
+                    if len(rest := self._propagate(replace(batch))):
+                        self._advance(rest)
+                bounded = len(batch)
+            except torch.OutOfMemoryError:
+                if len(batch) == 1:
+                    raise
+                bounded, size = 0, len(batch) // 2
 
     def _propagate(self, batch: Domains) -> Domains:
         """Close the domains that meet a conflict, split those that one forces, and return the others."""
         if not self.conflicts:
             return batch
         leaves, place = self.conflicts.apply(batch)
-        self._close(batch, leaves)
+        self.growth.close(batch, leaves)
         if (forced := place >= 0).any():
-            self._split_neurons(batch[forced], torch.zeros_like(batch.theta[forced]), place[forced])
+            self.growth.split_neurons(batch[forced], torch.zeros_like(batch.theta[forced]), place[forced])
         return batch.without({*leaves, *forced.nonzero()[:, 0].tolist()})
 
     def _leaves(self, domains: Domains, duals: Duals) -> dict[int, Leaf]:
@@ -95,7 +88,7 @@ class Search:
         """Bound each domain, then close it or put its children on the frontier."""
         space, inherited = self.space, replace(batch)
         if space.by_input and self.job.effort.lemmas:
-            region, steps = space.region(batch), [self.lemmas[node] for node in batch.node.tolist()]
+            region, steps = space.region(batch), [self.growth.lemmas[node] for node in batch.node.tolist()]
             wanted = ~batch.order.any(1)
             region, batch.blame = tighten_all(
                 region, space.slack(region), space.root.grids, wanted, steps, self.job.clock
@@ -111,7 +104,7 @@ class Search:
         if len(hopeful):
             rows, part = hopeful.tolist(), batch[hopeful]
             leaves = {rows[i]: leaf for i, leaf in self._leaves(part, space.duals(part)).items()}
-            batch = self._close(batch, leaves)
+            batch = self.growth.close(batch, leaves)
             inherited = inherited.without(leaves) if space.by_input else batch
         if len(batch):
             self._branch(batch, inherited)
@@ -137,7 +130,9 @@ class Search:
             index, value = choose_input(region, result, batch.blame, space.root.grids[0])
             halve = ~stalled & ~value.isnan() & ~batch.order.any(1) & worth_halving(region, batch.depth)
             halve &= batch.depth < space.start.unstable.sum()  # or splitting every neuron would be less work
-            self._split_inputs(self._trimmed(batch[halve], inherited[halve]), index[halve], value[halve])
+            self.growth.split_inputs(
+                self.growth.trimmed(batch[halve], inherited[halve]), index[halve], value[halve]
+            )
             by_neuron &= ~halve
         if len(rows := by_neuron.nonzero()[:, 0]):
             place[rows] = choose_neuron(region[rows], duals[rows], nu[rows], space.bias)
@@ -149,15 +144,15 @@ class Search:
                 leaves[row], outcome = outcome, -1
             place[row] = outcome
         if leaves:
-            self._close(batch, leaves)
+            self.growth.close(batch, leaves)
         if (chosen := place >= 0).any():
-            self._split_neurons(batch[chosen], nu[chosen], place[chosen])
+            self.growth.split_neurons(batch[chosen], nu[chosen], place[chosen])
 
     def _seek_rays(self, domains: Domains) -> None:
         """Have these bounded again, with all weight spread over their splits."""
         split = (domains.order != 0).to(domains.theta.dtype)
         theta = torch.where(split > 0, split / split.sum(1, keepdim=True), self.space.region(domains).slope)
-        self.frontier.push(replace(domains, theta=theta, mu=torch.zeros_like(domains.mu)))
+        self.growth.frontier.push(replace(domains, theta=theta, mu=torch.zeros_like(domains.mu)))
 
     def _solve(self, domain: Domains) -> Leaf | int:
         """By linear programming: the domain's leaf, or the place of a neuron to split."""
@@ -181,54 +176,3 @@ class Search:
             attack.run(batch.goal[best], 40, corners[best])
             attack.run(attack.goals if self.conflicts is not None else torch.unique(batch.goal), 60)
             self.attack_seconds += self.job.clock.elapsed - now
-
-    def _close(self, batch: Domains, leaves: dict[int, Leaf]) -> Domains:
-        """Write the leaves of these rows, and return the other rows."""
-        nodes = batch.node.tolist()
-        for row, leaf in leaves.items():
-            if self.conflicts:
-                self.conflicts.note(leaf)
-            self.job.tree.fill(nodes[row], [*self.lemmas.pop(nodes[row], ()), leaf])
-        closed = self.job.progress.closed + float(batch.share[list(leaves)].sum())
-        self.job.progress = replace(self.job.progress, closed=closed)
-        return batch.without(leaves)
-
-    def _children(self, parents: Domains, splits: list[Split]) -> Domains:
-        nodes: list[int] = []
-        for node, split in zip(parents.node.tolist(), splits, strict=True):
-            nodes += self.job.tree.fill(node, [*self.lemmas.pop(node, ()), split], 2)
-        twice = parents[torch.arange(len(nodes), device=self.job.device) // 2]
-        return replace(twice, node=twice.node.new_tensor(nodes), depth=twice.depth + 1, share=twice.share / 2)
-
-    def _trimmed(self, parents: Domains, inherited: Domains) -> Domains:
-        """Children bound every unstable neuron again, so lemmas that settle few are not worth checking."""
-        now, before = (self.space.region(each).unstable.sum(1) for each in (parents, inherited))
-        drop = now > UNSETTLED * before
-        for node in parents.node[drop].tolist():
-            self.lemmas.pop(node, None)
-        lower = torch.where(drop[:, None], inherited.lower, parents.lower)
-        return replace(parents, lower=lower, upper=torch.where(drop[:, None], inherited.upper, parents.upper))
-
-    def _split_inputs(self, parents: Domains, index: Tensor, value: Tensor) -> None:
-        scale = self.space.root.grids[0]
-        units = [number(int(math.ldexp(middle, scale))) for middle in value.tolist()]
-        children = self._children(
-            parents, [Split(0, i, unit, scale) for i, unit in zip(index.tolist(), units, strict=True)]
-        )
-        rows = 2 * torch.arange(len(parents), device=self.job.device)
-        children.high[rows, index] = children.low[rows + 1, index] = value
-        self.frontier.push(children)
-
-    def _split_neurons(self, parents: Domains, nu: Tensor, place: Tensor) -> None:
-        space = self.space
-        places = place.tolist()
-        children = self._children(parents, [Split(*space.locate(p)) for p in places])
-        if self.conflicts is not None and self.conflicts.pays:
-            for fork in zip(
-                parents.node.tolist(), places, *children.node.view(-1, 2).T.tolist(), strict=True
-            ):
-                self.conflicts.forked(*fork)
-        region, duals = split_neurons(space.region(parents), space.duals(parents), nu, place)
-        rows, depth = 2 * torch.arange(len(parents), device=self.job.device), (parents.depth + 1).int()
-        children.order[rows, place], children.order[rows + 1, place] = -depth, depth
-        self.frontier.push(replace(children, lower=region.lower, upper=region.upper, theta=duals.theta))

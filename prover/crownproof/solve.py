@@ -89,19 +89,20 @@ def _solve_box(job: Job, layers: Sequence[Layer], case: Case, node: int, share: 
     (below,) = job.tree.fill(node, space.root.steps, 1)
     domains.node = domains.node.new_tensor(case.open_goals(query, job.tree, below))
     if space.by_input or not (job.cuts and job.effort.lemmas):
-        Search(space, attack).run(domains, leaves)
+        Search(space, attack, domains, leaves).run()
         return True
-    left = Search(space, attack).run(domains, leaves, budget=BEFORE_CUTS * space.net.hidden)
+    left = Search(space, attack, domains, leaves).run(budget=BEFORE_CUTS * space.net.hidden)
     goals = sorted(set(left.goal.tolist()), key=lambda goal: float(domains.bound[goal]))
     for done, goal in enumerate(goals):
         if attack:
             attack.goals = left.goal.new_tensor(goals[done:])
         still_open = left.share[left.goal == goal].sum(0, keepdim=True)
-        _refute_with_cuts(space, attack, replace(domains[goal : goal + 1], share=still_open))
+        root = replace(domains[goal : goal + 1], share=still_open)
+        _refute_with_cuts(space, attack, root, later=domains.bound[goals[done + 1 :]].tolist())
     return True
 
 
-def _refute_with_cuts(space: Space, attack: Attack | None, root: Domains) -> None:
+def _refute_with_cuts(space: Space, attack: Attack | None, root: Domains, later: list[float]) -> None:
     """Start again from a goal's root. Its cuts come first in the proof, then its conflicts, then its tree."""
     space.cuts, tree, top = None, space.job.tree, int(root.node)
     if found := strengthen(space, root):
@@ -109,5 +110,6 @@ def _refute_with_cuts(space: Space, attack: Attack | None, root: Domains) -> Non
         (top,), space.cuts = tree.fill(top, steps, 1), duals.cuts
         root = replace(root, mu=duals.mu, theta=duals.theta, gamma=cast(Tensor, duals.gamma))
     conflicts = Conflicts(space, first_name=len(space.cuts or ()))
-    Search(space, attack, conflicts).run(replace(root, node=root.node.new_tensor(tree.fill(top, [], 1))), {})
+    root = replace(root, node=root.node.new_tensor(tree.fill(top, [], 1)))
+    Search(space, attack, root, {}, conflicts).run(later=later)
     tree.insert(top, conflicts.steps())
