@@ -1,5 +1,6 @@
 """What a verdict alone does not show: places and messages, batches, and the sharing of steps among jobs."""
 
+import gc
 import json
 from pathlib import Path
 
@@ -10,10 +11,10 @@ from flint import fmpq
 
 import naive_checker
 from builders import save_mlp
-from crownproof_check import duties, exact
+from crownproof_check import duties, exact, limits
 from crownproof_check.certificate import Step
 from crownproof_check.check import check, check_witness
-from crownproof_check.context import Context
+from crownproof_check.context import INDICES, PHASE, Context, place
 from crownproof_check.errors import InvalidCertificate
 from crownproof_check.exact import Exact, rationals_only
 from crownproof_check.network import PADDING, Term
@@ -63,6 +64,7 @@ def refusal(rules, steps, *share):
         ("tree.surplus-branch", 6, "complete"),
         ("cases.scope-no-such-disjunction", 3, "no disjunction 0"),
         ("mu.scope-another-disjunct", 5, "atom 2"),
+        ("weight.sign-tiny", 3, "the multiplier ~-6.2"),
         ("mu.inputs-ray", 3, "this is a ray"),
         ("mu.inputs-no-point", 3, "no point of the input set"),
         ("empty.crossed-another-variable", 5, "[-2, 1] is not empty"),
@@ -81,6 +83,16 @@ def test_a_refusal_says_where_and_why(name, step, words):
 def test_the_receipt_counts_each_step_once():
     for jobs in (1, 2):
         assert ask(check, ROW["example"], jobs=jobs).steps == {"interval": 3, "split": 1, "leaf": 2}
+
+
+@pytest.mark.parametrize("collecting", [False, True])
+def test_a_refusal_leaves_the_garbage_collector_as_it_was(collecting):
+    try:
+        (gc.enable if collecting else gc.disable)()
+        assert ask(verdict, ROW["mu.inputs-ray"]) == "mu.inputs"
+        assert gc.isenabled() == collecting
+    finally:
+        gc.enable()
 
 
 def test_there_must_be_a_job():
@@ -318,6 +330,19 @@ def test_the_product_of_a_single_long_row_does_not_overflow():
 
 def test_sixths_are_not_on_grid_three():
     assert Exact.of([fmpq(1, 6)]).floor(3).rationals() == [fmpq(1, 8)]
+    assert Exact.of([fmpq(1, 6)]).ceil(3).rationals() == [fmpq(2, 8)]
+
+
+def test_a_sum_of_more_entries_than_half_a_word_can_count():
+    """A product stands in for the sum, whose entries would not fit in memory."""
+    entry = count = 2**32 - 1
+    assert Exact.of([entry])._added(lambda num: num * count, count).rationals() == [entry * count]
+
+
+def test_each_place_has_a_word_of_its_own():
+    """A layer takes at least four bytes of the model."""
+    assert limits.TENSOR_ENTRIES < INDICES
+    assert place(limits.MODEL_BYTES // 4, INDICES, PHASE) < exact.WORD
 
 
 def test_words_are_used_except_inside_rationals_only():

@@ -42,6 +42,7 @@ QUERIES = {
     "abs-lower-in-disjunct": ([None], "(<= X_0 2)", "(or (>= X_0 -1))", "(>= Y_0 2)"),
     "abs-repeated-bounds": ([(-5, 5)], "(> X_0 -1)", "(<= (* 3 X_0) 1)", "(>= X_0 -4)", "(> Y_0 1)"),
     "abs-crossed-box": ([(1, 0)], "(>= Y_0 0)"),
+    "abs-false-atom": (SPAN, "(<= 1 0)"),
     "abs-open-and-empty": ([(1, 1)], "(< X_0 1)", "(>= Y_0 0)"),
     "example-below-minus-7": (SQUARE, "(< Y_0 -7)"),
     "example-at-most-minus-7": (SQUARE, "(<= Y_0 -7)"),

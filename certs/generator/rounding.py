@@ -60,4 +60,7 @@ def entries():
         yield from family(model, "fine-grid", 48, 30, ninth)
         for label, grid, box_grid in (("exact", None, None), ("coarse-grid", 3, 2), ("middle-grid", 24, 20)):
             yield from family(model, f"cuts-{label}", grid, box_grid, *cuts, multipliers=CUT_HINTS)
+    yield from family("residual", "exact-on-gridded-boxes", None, 2, ninth)
+    linear = by(alpha={2: {0: "1/3", 1: "1/5"}})  # layer 2 has no ReLU, and lies beyond some of the tops
+    yield from family("residual", "slopes-without-a-relu", 24, 20, ninth, multipliers=linear)
     yield from family("residual", "crossed-box", 24, 20, split(0, 0, -9))

@@ -127,6 +127,8 @@ def trees():
 
 def documents():
     yield proof("vacuous-box", "The box is empty.", "abs-crossed-box", interval(0), empty(0, 0), point=None)
+    yield proof("vacuous-constant-atom", "1 <= 0 mentions no layer.",
+                "abs-false-atom", interval(0), ray(mu={2: 1}), point=None)
     yield proof("vacuous-strict", "x >= 1 and x < 1.",
                 "abs-open-and-empty", interval(0), leaf(mu={2: 1}), point=None)
     for name, grid in (("vacuous-ray", None), ("vacuous-ray-grid", 0)):
