@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -51,8 +52,9 @@ def wait_for_search(process, proof):
     """The worker's process id, once it has opened its scratch file."""
     while process.poll() is None:
         for child in Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split():
-            if any(str(proof.parent) in os.path.realpath(fd) for fd in Path(f"/proc/{child}/fd").iterdir()):
-                return int(child)
+            with suppress(FileNotFoundError):  # a descriptor may close while it is looked at
+                if any(str(proof.parent) in os.readlink(fd) for fd in Path(f"/proc/{child}/fd").iterdir()):
+                    return int(child)
         time.sleep(0.02)
     raise AssertionError("the command ended early")
 
