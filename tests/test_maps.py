@@ -7,7 +7,7 @@ from onnx import helper
 
 from builders import save_model
 from crownproof import maps
-from crownproof.floats import to_floats
+from crownproof.doubles import to_floats
 from crownproof_check.exact import Exact
 from crownproof_check.onnx_reader import read_network
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import msgspec
 import numpy as np
@@ -11,7 +11,8 @@ from flint import fmpq, fmpz
 from msgspec import Meta
 
 from . import files, limits
-from .errors import InvalidCertificate
+from .claims import STATISTICAL
+from .errors import InputError, InvalidCertificate
 from .exact import Exact, concatenate
 
 Natural = Annotated[int, Meta(ge=0, lt=2**53)]
@@ -179,14 +180,35 @@ class Certificate(Record, Generic[S], frozen=True, kw_only=True):
     steps: S
 
 
+class _Head(msgspec.Struct):
+    claim: str = ""
+
+
+def decode(document: bytes | msgspec.Raw, kind: Any) -> Any:
+    try:
+        return msgspec.json.decode(document, type=kind)
+    except _MALFORMED as error:
+        raise InvalidCertificate("format", str(error)) from error
+
+
+def claim_of(document: bytes | msgspec.Raw) -> str:
+    return str(decode(document, _Head).claim)
+
+
+def read_document(path: Path) -> Any:
+    try:
+        return files.content(path, limits.CERTIFICATE_BYTES)
+    except files.Unreadable as error:
+        raise InvalidCertificate("format", str(error)) from error
+
+
 def read_certificate(path: Path) -> Certificate[msgspec.Raw]:
     """The certificate, with its list of steps left undecoded."""
-    try:
-        return msgspec.json.decode(
-            files.content(path, limits.CERTIFICATE_BYTES), type=Certificate[msgspec.Raw]
-        )
-    except (*_MALFORMED, files.Unreadable) as error:
-        raise InvalidCertificate("format", str(error)) from error
+    document = read_document(path)
+    if claim_of(document) in STATISTICAL:
+        raise InputError(f"{path}: this is a statistical record, which is checked against its data (--data)")
+    certificate: Certificate[msgspec.Raw] = decode(document, Certificate[msgspec.Raw])
+    return certificate
 
 
 def decode_steps(steps: msgspec.Raw) -> Iterator[Step]:

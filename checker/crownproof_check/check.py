@@ -8,8 +8,9 @@ from os import PathLike
 from pathlib import Path
 
 from flint import fmpq
+from msgspec import Raw
 
-from .certificate import Numbers, decode_steps, read_certificate
+from .certificate import Certificate, Numbers, decode_steps, read_certificate
 from .errors import InvalidCertificate
 from .exact import Exact, rationals_only
 from .network import Network
@@ -35,37 +36,43 @@ def check(
     """
     if jobs < 1:
         raise ValueError("jobs must be at least 1")
-    with rationals_only(reference), _cheap_memory():
+    with rationals_only(reference), cheap_memory():
         model = read_network(Path(network))
         question = read_query(Path(query), model)
         if Path(certificate).is_fifo():  # the prover may still be at work
             model.warm_up()
         proof = read_certificate(Path(certificate))
-        for role, named, actual in (
-            ("model", proof.network, model.digest),
-            ("weight files", proof.external, model.external),
-            ("query", proof.query, question.digest),
-        ):
-            if named != actual:
-                raise InvalidCertificate("digest", f"the certificate is for {role} {named}, not {actual}")
-        if expect not in (None, proof.claim):
-            raise InvalidCertificate("expect", f"the certificate claims {proof.claim}, not {expect}")
+        return check_certificate(proof, model, question, expect, jobs, reference)
 
-        if proof.claim == "sat":
-            if proof.point is None or any(decode_steps(proof.steps)):
-                raise InvalidCertificate("format", "a `sat` certificate has a point, and no steps")
-            check_witness(model, question, _inputs(model, proof.point))
-            return make_receipt("sat", False, model, question, Counter(), reference)
-        if proof.point is not None:
-            check_input_point(question, _inputs(model, proof.point))
-        vacuous = proof.point is None
-        rules = Rules(model, question, vacuous)
-        steps, *_ = run_all(lambda job: check_share(rules, decode_steps(proof.steps), job, jobs), jobs)
-        return make_receipt("unsat", vacuous, model, question, steps, reference)
+
+def check_certificate(
+    proof: Certificate[Raw], model: Network, question: Query, expect: str | None, jobs: int, reference: bool
+) -> Receipt:
+    for role, named, actual in (
+        ("model", proof.network, model.digest),
+        ("weight files", proof.external, model.external),
+        ("query", proof.query, question.digest),
+    ):
+        if named != actual:
+            raise InvalidCertificate("digest", f"the certificate is for {role} {named}, not {actual}")
+    if expect not in (None, proof.claim):
+        raise InvalidCertificate("expect", f"the certificate claims {proof.claim}, not {expect}")
+
+    if proof.claim == "sat":
+        if proof.point is None or any(decode_steps(proof.steps)):
+            raise InvalidCertificate("format", "a `sat` certificate has a point, and no steps")
+        check_witness(model, question, _inputs(model, proof.point))
+        return make_receipt("sat", False, model, question, Counter(), reference)
+    if proof.point is not None:
+        check_input_point(question, _inputs(model, proof.point))
+    vacuous = proof.point is None
+    rules = Rules(model, question, vacuous)
+    steps, *_ = run_all(lambda job: check_share(rules, decode_steps(proof.steps), job, jobs), jobs)
+    return make_receipt("unsat", vacuous, model, question, steps, reference)
 
 
 @contextmanager
-def _cheap_memory() -> Iterator[None]:
+def cheap_memory() -> Iterator[None]:
     """Spares the page faults of fresh arrays, and the search for cycles, of which the rules make none."""
     bytes(2**25 - 2**13)  # once glibc has freed a block this large, it keeps smaller ones for reuse
     collecting = gc.isenabled()

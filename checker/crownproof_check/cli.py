@@ -7,7 +7,9 @@ import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
+from .claims import PROVED, STATISTICAL
 from .errors import InputError, InvalidCertificate
 from .version import __version__
 
@@ -16,6 +18,15 @@ def network_path(argument: str) -> Path:
     """MODEL from `[NAME=]MODEL`. A file whose own name contains `=` is taken as it is."""
     named = re.fullmatch(r"\w+=(.+)", argument)
     return Path(named[1] if named and not os.path.exists(argument) else argument)
+
+
+def add_file_options(parser: argparse.ArgumentParser) -> None:
+    for name, kind, metavar, meaning in (
+        ("--network", network_path, "[NAME=]MODEL", "ONNX model"),
+        ("--query", Path, "QUERY", "VNN-LIB query"),
+        ("--data", Path, "FILE", "a table that a statistical record names; a record may need several files"),
+    ):
+        parser.add_argument(name, type=kind, action="append", default=[], metavar=metavar, help=meaning)
 
 
 def usable_cores() -> int:
@@ -35,15 +46,14 @@ def say(text: str) -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="crownproof-check",
-        description="Check a crownproof certificate in exact arithmetic.",
-        epilog="Exit status: 0 valid, 1 invalid, 2 unusable input.",
+        description="Check a crownproof certificate or statistical record in exact arithmetic.",
+        epilog="Exit status: 0 valid, 1 invalid, 2 unusable input, 3 conditional (votes not replayed).",
     )
-    parser.add_argument("certificate", type=Path, help="JSON certificate, plain or gzipped")
+    parser.add_argument("certificate", type=Path, help="JSON certificate or record, plain or gzipped")
+    add_file_options(parser)
     parser.add_argument(
-        "--network", type=network_path, required=True, metavar="[NAME=]MODEL", help="ONNX model"
+        "--expect", choices=PROVED + STATISTICAL, metavar="CLAIM", help="refuse any other claim"
     )
-    parser.add_argument("--query", type=Path, required=True, help="VNN-LIB query")
-    parser.add_argument("--expect", choices=["unsat", "sat"], help="refuse a certificate of the other claim")
     parser.add_argument("--jobs", type=int, default=usable_cores(), metavar="N", help="default: all cores")
     parser.add_argument("--reference", action="store_true", help="compute with FLINT rationals alone (slow)")
     parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
@@ -51,6 +61,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     args = parser.parse_args(arguments)
     if args.jobs < 1:
         parser.error("--jobs must be at least 1")
+    if not args.data and not len(args.network) == len(args.query) == 1:
+        parser.error("a certificate needs one --network and one --query; a statistical record needs --data")
 
     try:
         status, text = _check(args)
@@ -69,14 +81,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _check(args: argparse.Namespace) -> tuple[int, str]:
     import msgspec  # the libraries load only now, so that --help is quick
 
-    from .check import check
-
+    options = {"expect": args.expect, "jobs": args.jobs, "reference": args.reference}
     try:
-        receipt = check(
-            args.certificate, network=args.network, query=args.query,
-            expect=args.expect, jobs=args.jobs, reference=args.reference,
-        )  # fmt: skip
+        if args.data:
+            from .statistics.check import check_record
+
+            receipt: Any = check_record(
+                args.certificate, data=args.data, network=args.network, query=args.query, **options
+            )
+        else:
+            from .check import check
+
+            receipt = check(args.certificate, network=args.network[0], query=args.query[0], **options)
     except InvalidCertificate as refusal:
         fields = {"valid": False, "step": refusal.step, "rule": refusal.rule, "detail": refusal.detail}
         return 1, json.dumps(fields) if args.json else f"invalid\n{refusal}"
-    return 0, json.dumps({"valid": True, **msgspec.to_builtins(receipt)}) if args.json else str(receipt)
+    status = 3 if args.data and receipt.conditional else 0
+    return status, json.dumps({"valid": not status, **msgspec.to_builtins(receipt)}) if args.json else str(
+        receipt
+    )

@@ -11,3 +11,6 @@ NESTING = 100  # of brackets in a query
 LITERAL_DIGITS = 10_000  # in a query's decimal, whose exponent has at most 4
 FRACTION_DIGITS = 1_000_000  # in a certificate's number
 EXPONENT = 1200  # of a certificate's scales and grids
+TABLE_BYTES = 2**32
+CELL_DIGITS = 1200  # in a table's decimal, and the size of its exponent
+SAMPLES = 2**40  # in a binomial tail

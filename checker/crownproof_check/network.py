@@ -153,11 +153,15 @@ class Network:
                 term.rounded[0].backward(term.forward(a, layer.size), len(a))
 
     def evaluate(self, point: Exact) -> Exact:
-        values = [point.reshape(-1, 1)]
+        return self.evaluate_columns(point.reshape(-1, 1)).reshape(-1)
+
+    def evaluate_columns(self, points: Exact) -> Exact:
+        values = [points]
         for layer in self.layers[1:]:
-            z = sum((term.forward(values[term.source], layer.size) for term in layer.terms), layer.bias)
+            bias = layer.bias.repeat(np.array(points.num.shape[1:]))
+            z = sum((term.forward(values[term.source], layer.size) for term in layer.terms), bias)
             values.append(layer.activation(z))
-        return values[-1].reshape(-1)
+        return values[-1]
 
 
 def _rounded(values: Exact, gain: fmpq, bits: int) -> tuple[Exact, fmpq]:

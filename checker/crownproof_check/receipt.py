@@ -45,15 +45,26 @@ class Receipt(msgspec.Struct, frozen=True):
             "proof": [", ".join(f"{count} {kind}" for kind, count in self.steps.items()) or "a witness"],
             "arithmetic": [self.arithmetic],
             "assumes": self.assumptions,
-            "sha-256": [f"{digest}  {role}" for role, digest in self.digests.items()],
-            "versions": [", ".join(f"{name} {version}" for name, version in self.versions.items())],
         }
-        body = [
-            f"{'' if i else name:12}{line}"
-            for name, lines in sections.items()
-            for i, line in enumerate(lines)
-        ]
-        return "\n".join([f"valid {self.claim}", *body])
+        return lay_out(f"valid {self.claim}", sections, self.digests, self.versions)
+
+
+def lay_out(
+    verdict: str, sections: dict[str, list[str]], digests: dict[str, str], versions: dict[str, str]
+) -> str:
+    sections = sections | {
+        "sha-256": [f"{digest}  {role}" for role, digest in digests.items()],
+        "versions": [", ".join(f"{name} {version}" for name, version in versions.items())],
+    }
+    body = [
+        f"{'' if i else name:12}{line}" for name, lines in sections.items() for i, line in enumerate(lines)
+    ]
+    return "\n".join([verdict, *body])
+
+
+def versions() -> dict[str, str]:
+    libraries = {"python-flint": flint, "numpy": numpy, "onnx": onnx, "msgspec": msgspec}
+    return {"crownproof-check": __version__} | {name: lib.__version__ for name, lib in libraries.items()}
 
 
 def make_receipt(
@@ -70,7 +81,6 @@ def make_receipt(
     if len(lines) > SHOWN_LINES:
         lines[-1] = f"... ({len(query.atoms)} atoms and {len(query.disjunctions)} disjunction(s) in all)"
     weight_files = {f"weights {name!r}": digest for name, digest in network.external.items()}
-    libraries = {"python-flint": flint, "numpy": numpy, "onnx": onnx, "msgspec": msgspec}
     return Receipt(
         claim=claim,
         vacuous=vacuous,
@@ -82,8 +92,7 @@ def make_receipt(
         + ("FLINT rationals alone" if reference else "FLINT and checked words"),
         assumptions=ASSUMPTIONS,
         digests={"model": network.digest, **weight_files, "query": query.digest},
-        versions={"crownproof-check": __version__}
-        | {name: lib.__version__ for name, lib in libraries.items()},
+        versions=versions(),
     )
 
 

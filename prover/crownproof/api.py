@@ -1,19 +1,16 @@
 """`verify`, the Python entry point. It loads torch only once it needs it."""
 
 import os
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, get_args
-
-from crownproof_check.errors import InputError
 
 from .clock import Clock
 from .isolation import answer_here, answer_in_subprocess
 from .request import Request
 from .result import Progress, Result
+from .scratch import publish, scratch_folder
 
 Device = Literal["auto", "cpu", "cuda"]
 FRONTIER_BYTES = 2**30
@@ -47,7 +44,7 @@ def verify(
     if timeout is not None and not timeout > 0:
         raise ValueError("timeout must be a positive number of seconds")
     report = on_progress or (lambda _: None)
-    with _scratch_folder(target) as folder:
+    with scratch_folder(target) as folder:
         draft = folder / ("proof.json.gz" if target and target.suffix == ".gz" else "proof.json")
         request = Request(
             Path(query), Path(network), target, draft, device, attack, cuts, frontier_bytes, clock
@@ -56,23 +53,5 @@ def verify(
         result = (answer_in_subprocess if isolated else answer_here)(request, report)
         if result.receipt is None or target is None:
             return result
-        with draft.open("rb") as written:
-            os.fsync(written.fileno())
-        draft.replace(target.resolve())
+        publish(draft, target)
         return replace(result, proof=target)
-
-
-@contextmanager
-def _scratch_folder(proof: Path | None) -> Iterator[Path]:
-    """Beside the proof, so that one rename puts it there whole, and an earlier one survives a failed run."""
-    if proof and proof.exists() and not proof.is_file():
-        raise InputError(f"{proof}: cannot write the proof: this is not a regular file")
-    try:
-        with tempfile.TemporaryDirectory(
-            prefix=".crownproof-", dir=proof and proof.resolve().parent
-        ) as folder:
-            yield Path(folder)
-    except OSError as error:
-        raise InputError(
-            f"{proof or tempfile.gettempdir()}: cannot write the proof: {error.strerror}"
-        ) from error

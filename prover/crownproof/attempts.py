@@ -7,7 +7,6 @@ from dataclasses import replace
 import msgspec
 import torch
 
-from crownproof_check.errors import InputError
 from crownproof_check.network import Network
 from crownproof_check.onnx_reader import read_network
 from crownproof_check.receipt import Receipt
@@ -22,6 +21,7 @@ from .job import EFFORTS, Job
 from .proof_file import write_certificate
 from .request import Request
 from .result import Progress, Result
+from .scratch import spare_inputs
 from .solve import solve
 from .tree import ProofTree
 from .witness import Found, describe
@@ -33,8 +33,7 @@ def answer(request: Request, checker: CheckerProcess, on_progress: Callable[[Pro
     startup, model = clock.elapsed, read_network(request.network)
     rules = Rules(model, read_query(request.query, model))
     inputs = [request.query, request.network, *(request.network.parent / name for name in model.external)]
-    if request.proof and request.proof.exists() and any(map(request.proof.samefile, inputs)):
-        raise InputError(f"{request.proof}: the proof would overwrite this input file")
+    spare_inputs(request.proof, inputs)
 
     def report(progress: Progress) -> None:
         on_progress(replace(progress, seconds=clock.elapsed))

@@ -1,37 +1,16 @@
-"""Crossings between the checker's exact numbers and floats."""
+"""Tensors of floats, rounded in a chosen direction."""
 
 import math
-import sys
 
-import numpy as np
 import torch
-from flint import fmpq
 from torch import Tensor
 
 from crownproof_check.context import Box
-from crownproof_check.exact import Array, Exact
+
+from .doubles import to_floats
 
 VALUE_BITS = 30  # with coefficients of 29 bits, the checker's products stay in machine words
 FINEST_GRID = 200
-
-
-def to_float(value: fmpq) -> float:
-    """The nearest double, or the largest one."""
-    try:
-        return int(value.p) / int(value.q)
-    except OverflowError:
-        return sys.float_info.max if value > 0 else -sys.float_info.max
-
-
-def to_floats(array: Exact) -> Array:
-    try:
-        return array.num.astype(np.float64) / float(array.den)
-    except OverflowError:
-        return np.array([to_float(value) for value in array.rationals()]).reshape(array.num.shape)
-
-
-def to_rational(value: float) -> fmpq:
-    return fmpq(*value.as_integer_ratio())
 
 
 def round_down(values: Tensor, dtype: torch.dtype) -> Tensor:

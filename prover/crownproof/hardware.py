@@ -25,23 +25,33 @@ def choose_device(name: str) -> torch.device:
 
 
 @contextmanager
-def search_settings(device: torch.device) -> Iterator[None]:
-    """No TF32, no autograd, and few threads in each operation. The caller's settings come back afterwards."""
+def full_precision() -> Iterator[None]:
+    """No TF32 and no autograd. The caller's settings come back afterwards."""
     backends = torch.backends.cuda.matmul, torch.backends.cudnn.conv  # type: ignore[attr-defined]
-    precisions, cores = [each.fp32_precision for each in backends], torch.get_num_threads()
-    threads = max(1, cores // CORES_FOR_EACH_THREAD)
-    token = _TASKS.set(cores // threads if device.type == "cpu" else 1)
+    precisions = [each.fp32_precision for each in backends]
     try:
-        torch.set_num_threads(threads)
         for each in backends:
             each.fp32_precision = "ieee"
         with torch.inference_mode():
             yield
     finally:
-        _TASKS.reset(token)
-        torch.set_num_threads(cores)
         for each, precision in zip(backends, precisions, strict=True):
             each.fp32_precision = precision
+
+
+@contextmanager
+def search_settings(device: torch.device) -> Iterator[None]:
+    """Full precision, and few threads in each operation."""
+    cores = torch.get_num_threads()
+    threads = max(1, cores // CORES_FOR_EACH_THREAD)
+    token = _TASKS.set(cores // threads if device.type == "cpu" else 1)
+    try:
+        torch.set_num_threads(threads)
+        with full_precision():
+            yield
+    finally:
+        _TASKS.reset(token)
+        torch.set_num_threads(cores)
 
 
 def side_by_side(task: Callable[[S], T], items: Sequence[S]) -> list[T]:

@@ -14,7 +14,7 @@ from crownproof_check.query import Constraint
 
 from .ascent import Duals
 from .bounds import Region
-from .floats import to_rational
+from .doubles import to_rational
 from .problem import Problem
 from .reduce import reduce
 from .relaxation import Relaxation, exact_forms

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from crownproof_check.network import PADDING, Term
 
-from .floats import to_floats
+from .doubles import to_floats
 
 SMALL_MATRIX = 2**18
 WINDOW_ENTRIES = 2**20

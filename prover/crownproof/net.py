@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -12,7 +12,7 @@ from torch import Tensor
 from crownproof_check.network import Network
 from crownproof_check.query import Constraint
 
-from .floats import to_float, to_floats
+from .doubles import to_float, to_floats
 from .maps import Dense, Map, from_term
 
 
@@ -64,6 +64,15 @@ class Net:
             zs.append(layer.forward(activations))
             activations.append(zs[-1].relu() if layer.relu else zs[-1])
         return zs
+
+    def output(self, x: Tensor) -> Tensor:
+        """The last layer's z alone, with fewer copies."""
+        activations = [x]
+        for layer in self.layers[1:]:
+            parts = [linear.forward(activations[linear.source]) for linear in layer.maps]
+            z = reduce(Tensor.add_, [*parts, layer.bias]) if parts else layer.bias.repeat(len(x), 1)
+            activations.append(z.relu_() if layer.relu else z)
+        return activations[-1]
 
 
 def model_layers(network: Network, like: Tensor) -> list[Layer]:

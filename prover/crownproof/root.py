@@ -12,7 +12,8 @@ from crownproof_check.context import Box, Context
 from . import slack
 from .ascent import Duals, ascend
 from .bounds import Region, interval_bounds
-from .floats import enclose, to_floats, value_grid
+from .doubles import to_floats
+from .floats import enclose, value_grid
 from .job import Job
 from .lemmas import Tightening, settle, tighten, unstable_neurons
 from .net import Layer, Net

@@ -1,7 +1,6 @@
 """Linear programs: HiGHS finds a basis in floats, and exact pivots finish from it."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import highspy
 import numpy as np
@@ -10,7 +9,8 @@ from flint import fmpq, fmpq_mat
 from crownproof_check.exact import Array, Exact
 
 from .clock import Clock
-from .floats import to_floats
+from .doubles import to_floats
+from .highs import minimised
 
 HIGHS_LARGEST = 1e14
 
@@ -38,27 +38,15 @@ class Solution:
 
 def solve_floats(program: Program, clock: Clock) -> Solution | None:
     """HiGHS's optimum, or None if it fails. It sees all but the last variable scaled to [0, 1]."""
-    rows, count = program.matrix.shape
+    count = program.matrix.shape[1]
     origin, unit = np.append(program.lower[:-1], 0), np.append((program.upper - program.lower)[:-1], 1)
     with np.errstate(all="ignore"):
         matrix, limit = program.matrix * unit, program.limit - program.matrix @ origin
     if not (abs(matrix) < HIGHS_LARGEST).all() or not (abs(limit) < HIGHS_LARGEST).all():
         return None
-    highs: Any = highspy.Highs()  # type: ignore[no-untyped-call]
-    for option, value in {
-        "output_flag": False,
-        "presolve": "off",
-        "time_limit": max(clock.left, 0.0),
-    }.items():
-        highs.setOptionValue(option, value)
-    highs.addVars(
-        count, np.append(np.zeros(count - 1), -np.inf), np.append(np.ones(count - 1), program.upper[-1])
-    )
-    highs.changeColCost(count - 1, -1.0)
-    row, column = matrix.nonzero()
-    starts = np.searchsorted(row, np.arange(rows))
-    highs.addRows(rows, np.full(rows, -np.inf), limit, len(row), starts, column, matrix[row, column])
-    highs.run()
+    zeros = np.zeros(count - 1)
+    lower, upper = np.append(zeros, -np.inf), np.append(zeros + 1, program.upper[-1])
+    highs = minimised(np.append(zeros, -1.0), lower, upper, matrix, limit, max(clock.left, 0.0))
     clock.check()
     if highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
         return None

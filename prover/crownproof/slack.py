@@ -13,7 +13,7 @@ from torch import Tensor
 from crownproof_check.network import Network
 
 from .bounds import Region, Walk, dot
-from .floats import to_float
+from .doubles import to_float
 
 COEFFICIENT_BITS = 29
 GRID_STEP = 2  # few distinct grids make large batches for the checker

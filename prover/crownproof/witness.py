@@ -16,7 +16,7 @@ from crownproof_check.operators import from_floats
 from crownproof_check.query import Query
 from crownproof_check.rules import Rules
 
-from .floats import to_floats, to_rational
+from .doubles import to_floats, to_rational
 from .net import Net, model_layers
 from .result import Witness
 

@@ -1,0 +1,83 @@
+"""The exact classes that a chain of models gives to noisy copies of an input."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from flint import fmpq
+
+from ..exact import Exact, Index
+from ..network import Network
+from ..workers import run_all
+from . import noise
+
+ENTRIES = 2**18  # of a batch in the widest layer
+VALUE_BITS = 28  # with rounded weights, products then fit machine words
+
+
+def replay(
+    networks: Sequence[Network],
+    point: Exact,
+    sigma: fmpq,
+    seed: str,
+    stage: noise.Stage,
+    count: int,
+    jobs: int,
+) -> list[int]:
+    """The votes for each class."""
+    batch = max(ENTRIES // max(layer.size for each in networks for layer in each.layers), 32)
+    classes, starts = networks[-1].layers[-1].size, range(0, count, batch)
+    jobs = max(1, min(jobs, len(starts)))
+
+    def share(job: int) -> Index:
+        votes = np.zeros(classes, np.int64)
+        for start in starts[job::jobs]:
+            steps = noise.steps(noise.words(seed, stage, len(point), start, min(batch, count - start)))
+            votes += np.bincount(classify(networks, point, sigma, steps), minlength=classes)
+        return votes
+
+    return list(map(int, np.sum(run_all(share, jobs), axis=0)))
+
+
+def classify(networks: Sequence[Network], point: Exact, sigma: fmpq, steps: Index) -> Index:
+    """For each row of noise, the first largest output. Short numbers decide it wherever they can."""
+    centre, reach = point.reshape(-1, 1), np.arange(-noise.REACH, noise.REACH + 1)
+    moves, picks = Exact.of([sigma / noise.STEPS]) * Exact(reach), steps.T + noise.REACH
+    grid = _grid(_largest(centre) + _largest(moves))
+    values = centre.floor(grid) + moves.floor(grid)[picks]
+    radius = Exact.zeros(len(point), 1) + Exact.of([fmpq(2, 2**grid)])
+    for network in networks:
+        values, radius = _enclose(network, values, radius)
+    winners: Index = values.num.argmax(axis=0)
+    lead = (values - radius)[winners, np.arange(len(steps))] - (values + radius)
+    unclear = np.flatnonzero(lead.positive().sum(axis=0) < len(values) - 1)
+    if len(unclear):
+        values = centre + moves[picks[:, unclear]]
+        for network in networks:
+            values = network.evaluate_columns(values)
+        winners[unclear] = values.num.argmax(axis=0)
+    return winners
+
+
+def _enclose(network: Network, points: Exact, radius: Exact) -> tuple[Exact, Exact]:
+    """The outputs, and how far from them the true ones can be if the true inputs are within `radius`."""
+    values, radii = [points], [radius]
+    for layer in network.layers[1:]:
+        parts, radius = [layer.bias], Exact.zeros(layer.size, 1)
+        for term in layer.terms:
+            (rounded, error), a = term.rounded, values[term.source]
+            parts.append(rounded.forward(a, layer.size))
+            radius += term.absolute.forward(radii[term.source], layer.size)
+            radius += Exact.of([_largest(a) * error * len(term.reads)])
+        grid = _grid(sum(map(_largest, parts), fmpq(0)))
+        z = sum((part.floor(grid) for part in parts), Exact.zeros(layer.size, points.num.shape[1]))
+        values.append(layer.activation(z))
+        radii.append(radius.ceil(grid) + Exact.of([fmpq(len(parts), 2**grid)]))
+    return values[-1], radii[-1]
+
+
+def _largest(array: Exact) -> fmpq:
+    return abs(array).reshape(-1, 1).max().rationals()[0]
+
+
+def _grid(largest: fmpq) -> int:
+    return max(0, VALUE_BITS - largest.p.bit_length() + largest.q.bit_length())

@@ -1,0 +1,1 @@
+"""Makes statistical records. Each has passed the checker before it is returned."""
