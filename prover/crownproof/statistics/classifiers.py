@@ -31,7 +31,6 @@ Classifier = File | Callable[[Tensor], Tensor]
 class Stage:
     run: Callable[[Tensor], Tensor]
     inputs: int | None = None  # entries, if it is known
-    width: int = 1  # entries in its widest layer
     model: Model | None = None
     network: Network | None = None  # if the checker can read it
 
@@ -70,8 +69,8 @@ def stage_of(given: Classifier, like: Tensor) -> Stage:
     except InputError as error:
         return _by_onnxruntime(Path(given), like, error)
     net = Net(model_layers(network, like))
-    width, model = max(layer.size for layer in network.layers), Model(network.digest, network.external)
-    return Stage(lambda batch: net.output(batch.flatten(1)), network.layers[0].size, width, model, network)
+    model = Model(network.digest, network.external)
+    return Stage(lambda batch: net.output(batch.flatten(1)), network.layers[0].size, model, network)
 
 
 def _by_onnxruntime(path: Path, like: Tensor, unread: InputError) -> Stage:
@@ -109,4 +108,4 @@ def _by_onnxruntime(path: Path, like: Tensor, unread: InputError) -> Stage:
     if isinstance(first, int) and first != 1:
         raise unread
     external = {name: files.digest((path.parent / name).read_bytes()) for name in sorted(names)}
-    return Stage(run, size, model=Model(files.digest(content), external))
+    return Stage(run, size, Model(files.digest(content), external))

@@ -10,6 +10,7 @@ import numpy as np
 from flint import arb, ctx, fmpq
 from numpy.typing import ArrayLike
 
+from crownproof_check.check import cheap_memory
 from crownproof_check.errors import InputError, InvalidCertificate
 from crownproof_check.statistics import noise, votes
 from crownproof_check.statistics.decimals import down
@@ -21,6 +22,7 @@ from ..hardware import full_precision
 from .claim import HEAD, Claim, checked
 from .classifiers import Classifier, evaluating, stage_of, tensor_like
 from .data import File, array_of, table_of
+from .drawing import Noise
 from .numbers import Number, exact, float_down, level, positive, spell, whole
 from .validation import lower_rate
 from .voting import Voter
@@ -108,9 +110,8 @@ def _smooth(
         table, shape = table_of(array.ravel()), array.shape
     point, like = input_of(table), tensor_like(given, x, device)
     stages = [stage_of(each, like) for each in given]
-    voter = Voter(
-        stages, point, shape, sigma, text, like, None if batch is None else whole(batch, "the batch", 1)
-    )
+    batch = None if batch is None else whole(batch, "the batch", 1)
+    voter = Voter(stages, Noise(point, sigma, text, like), shape, batch)
     if replay and not voter.replayable:
         raise InputError("only ONNX models that the checker can read are replayed")
     models = [stage.model for stage in stages if stage.model]
@@ -129,7 +130,7 @@ def _smooth(
         )
 
     try:
-        with full_precision(), evaluating(given):
+        with full_precision(), evaluating(given), cheap_memory():
             return conclude(voter.votes)
     except InvalidCertificate as refusal:
         if refusal.rule != "smoothing.votes":
