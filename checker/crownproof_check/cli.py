@@ -36,7 +36,8 @@ def usable_cores() -> int:
 def say(text: str) -> None:
     """Print an answer. A reader may stop after the first line."""
     try:
-        print(text, flush=True)
+        encoding = sys.stdout.encoding or "utf-8"
+        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails again as it exits
         if not isinstance(error, BrokenPipeError):

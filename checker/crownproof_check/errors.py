@@ -14,4 +14,5 @@ class InvalidCertificate(Exception):
 
     def __str__(self) -> str:
         place = "" if self.step is None else f"step {self.step}, "
-        return f"{place}rule {self.rule}: {self.detail}"
+        detail = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in self.detail)
+        return f"{place}rule {self.rule}: {detail}"

@@ -13,4 +13,5 @@ FRACTION_DIGITS = 1_000_000  # in a certificate's number
 EXPONENT = 1200  # of a certificate's scales and grids
 TABLE_BYTES = 2**32
 CELL_DIGITS = 1200  # in a table's decimal, and the size of its exponent
+RECORD_DIGITS, DESIGN_DIGITS = 10_000, 100_000  # in a statistical record's numbers
 SAMPLES = 2**40  # in a binomial tail

@@ -23,15 +23,8 @@ _GROUPED = re.compile(
 
 def read_decimals(cells: list[str], delimiter: str, where: Callable[[int], str]) -> Exact:
     """Raises ValueError, with `where` of the cell, for one that is no finite number or has two readings."""
-    text = "\n".join(map(str.strip, cells)).replace("\u2212", "-")
-    if text.count("\n") >= len(cells):
-        raise ValueError(
-            f"{where(next(i for i, cell in enumerate(cells) if chr(10) in cell.strip()))} has two lines"
-        )
-    if any(mark in text for mark in ", '\xa0\u202f") or delimiter == ";":
-        text = _GROUPED.sub(lambda cell: cell[0].replace(cell[1] or cell[2], ""), text)
-        _refuse_unclear_marks(text, "," if delimiter == ";" else ".", where)
-    parts = text.replace(",", ".").split("\n")
+    plain = delimiter != ";" and not "".join(cells).encode().translate(None, b"0123456789.+-eE")
+    parts = cells if plain else _with_points(cells, "," if delimiter == ";" else ".", where)
     with decimal.localcontext(_EXACT):
         try:
             values = list(map(_CELL.create_decimal, parts))
@@ -41,7 +34,25 @@ def read_decimals(cells: list[str], delimiter: str, where: Callable[[int], str])
             shown = f" ({cells[place].strip()!r})" if parts[place] else ""
             raise ValueError(f"{where(place)}{shown} {_fault(parts[place])}") from None
         scale = decimal.Decimal(1).scaleb(places)
-        return Exact(np.array([int(value * scale) for value in values], dtype=object), 10**places)
+        whole = (int(values.pop() * scale) for _ in parts)  # which frees each decimal as it goes
+        return Exact(np.fromiter(whole, dtype=object, count=len(parts))[::-1], 10**places)
+
+
+def _with_points(cells: list[str], usual_mark: str, where: Callable[[int], str]) -> list[str]:
+    """The cells with a point for decimals, and no spaces or marks for thousands."""
+    text = "\n".join([cell.strip().replace("\n", "\0") for cell in cells]).replace("\u2212", "-")
+    thousands: set[str] = set()
+
+    def ungroup(cell: re.Match[str]) -> str:
+        mark = cell[1] or cell[2]
+        if mark == " " and usual_mark != ",":  # it may part two columns
+            return cell[0]
+        thousands.add(mark)
+        return cell[0].replace(mark, "")
+
+    text = _GROUPED.sub(ungroup, text)
+    _refuse_unclear_marks(text, usual_mark, thousands, where)
+    return text.replace(",", ".").split("\n")
 
 
 def _fault(part: str) -> str | None:
@@ -54,14 +65,15 @@ def _fault(part: str) -> str | None:
         return f"has more than {limits.CELL_DIGITS} digits, or as large an exponent"
 
 
-def _refuse_unclear_marks(text: str, expected: str, where: Callable[[int], str]) -> None:
+def _refuse_unclear_marks(text: str, expected: str, thousands: set[str], where: Callable[[int], str]) -> None:
     """There is one decimal mark. If it is not the delimiter's usual one, it must not pass for thousands."""
     firsts = {mark: re.search(rf"[0-9]\{mark}|\{mark}[0-9]", text) for mark in ".," if mark in text}
     found = {mark: where(text.count("\n", 0, first.start())) for mark, first in firsts.items() if first}
     if len(found) == 2:
         raise ValueError(f"{found['.']} has a point, but {found[',']} has a comma; use one decimal mark only")
-    for mark in found.keys() - {expected}:
-        if not re.search(rf"^(?!{_THOUSANDS}\{mark}[0-9]{{3}}$).*\{mark}", text, re.MULTILINE):
+    for mark in found:
+        decimals = re.search(rf"^(?!{_THOUSANDS}\{mark}[0-9]{{3}}$).*\{mark}", text, re.MULTILINE)
+        if mark in thousands or not (decimals or mark == expected):
             raise ValueError(
                 f"{found[mark]}: {mark!r} may mark decimals or thousands; "
                 f"write decimals with {expected!r}, and no mark for thousands"

@@ -1,7 +1,7 @@
 """One requirement, from proved and statistical parts."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from flint import fmpq
 from msgspec import Raw
@@ -52,16 +52,8 @@ def _proved(part: Part, proof: Certificate[Raw], evidence: Evidence) -> Checked:
     query = evidence.query(proof.query, network)
     receipt = check_certificate(proof, network, query, None, evidence.jobs, False)
     need(receipt.claim == "unsat" and not receipt.vacuous, "combination.part", "it is `sat`, or vacuous")
-    assumptions = ["The model's input lies in the query's input set.", *receipt.assumptions]
-    finding = Finding(
-        fmpq(0),
-        fmpq(0),
-        [receipt.statement],
-        [],
-        assumptions,
-        [],
-        [f"query: {line}" for line in receipt.query],
-    )
+    read = [f"model {network.digest[:12]}, query {query.digest[:12]}:", *receipt.query]
+    finding = Finding(fmpq(0), fmpq(0), [receipt.statement], [], receipt.assumptions, [], read)
     lower: list[fmpq] = []
     upper: list[fmpq] = []
     for atom in _refuted(query):  # c Y + constant is never negative
@@ -85,9 +77,11 @@ def _refuted(query: Query) -> list[Constraint]:
 def _statistical(part: Part, claim: str, record: Single, finding: Finding) -> Checked:
     if not isinstance(record, Conformal):
         return Checked(claim, finding)
-    found = [each.threshold for each in record.thresholds if each.group == part.group and each.threshold]
+    found = [i for i, each in enumerate(record.thresholds) if each.group == part.group and each.threshold]
     need(found, "combination.part", f"it has no finite threshold for the group {part.group!r}")
-    threshold, among = number(found[0]), f" in group {part.group!r}" if record.group else ""
+    threshold = number(record.thresholds[found[0]].threshold or "")
+    finding = replace(finding, guarantees=[finding.guarantees[found[0]]])
+    among = f" in group {part.group!r}" if record.group else ""
     if record.score.kind == "absolute":
         return Checked(claim, finding, f"(label - prediction){among}", -threshold, threshold)
     return Checked(claim, finding, f"score{among}", None, threshold if record.score.kind == "given" else None)
@@ -150,7 +144,8 @@ def join(record: Combination, checked: list[Checked]) -> Finding:
     ]
     requirement = f"{' + '.join([near(number(record.nominal)), *summands])} {record.relation} {near(limit)}"
     guarantees = [
-        chance(budget, allowed, f"every part holds, and so {requirement}"),
+        chance(budget, allowed, f"a new case is out of scope, or all parts hold and {requirement}"),
+        "A case is in scope if it lies in the queries' input sets, and in any group that a part names.",
         "That bounds the chance of passing this check and failing, not of failing given that it passed.",
     ]
     assumptions = [

@@ -69,6 +69,7 @@ def check_conformal(record: Conformal, evidence: Evidence) -> Finding:
 
     random, assumptions = randomness(doubt, "rows")
     if record.group:
+        computed.append(f"groups: column {record.group!r}")
         random.append("Each group's guarantee stands alone. A group that is not in the table has none.")
     if score.uniform:
         assumptions.append(f"A new row gets its own random {score.uniform!r}, drawn as the table's were.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from .. import files, limits
@@ -21,12 +22,12 @@ class Evidence:
     jobs: int = 1
     used: dict[str, str] = field(default_factory=dict)  # the role of each digest
 
-    def table(self, digest: str) -> Table:
-        self.used[digest] = "data"
+    def table(self, digest: str, role: str = "data") -> Table:
+        self.used[digest] = role
         for table in self.tables:
             if table.digest == digest:
                 return table
-        raise InvalidCertificate("digest", f"the record is for data {digest}, which no --data file is")
+        raise InvalidCertificate("digest", f"the record is for {role} {digest}, which no --data file is")
 
     def has(self, model: Model) -> bool:
         return any(Model(network.digest, network.external) == model for network in self.networks)
@@ -38,20 +39,17 @@ class Evidence:
         self.used |= {model.network: "model"} | dict.fromkeys(model.external.values(), "weights")
         return next(each for each in self.networks if Model(each.digest, each.external) == model)
 
+    @cached_property
+    def _queries(self) -> dict[str, Path]:
+        return {files.digest(bytes(files.content(path, limits.QUERY_BYTES))): path for path in self.queries}
+
     def query(self, digest: str, network: Network) -> Query:
         self.used[digest] = "query"
-        need(
-            digest in self.query_digests(),
-            "digest",
-            f"the record is for query {digest}, which no --query file is",
-        )
-        return read_query(self.queries[self.query_digests().index(digest)], network)
-
-    def query_digests(self) -> list[str]:
-        return [files.digest(bytes(files.content(path, limits.QUERY_BYTES))) for path in self.queries]
+        need(digest in self._queries, "digest", f"the record is for query {digest}, which no --query file is")
+        return read_query(self._queries[digest], network)
 
     def refuse_unused(self) -> None:
         """Or an auditor could take the verdict to be about a file that it never read."""
         given = [each.digest for each in self.tables] + [each.digest for each in self.networks]
-        for digest in given + self.query_digests():
+        for digest in [*given, *self._queries]:
             need(digest in self.used, "digest", f"the record makes no use of the file {digest}")

@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from ..exact import Index
 from .tails import normal
 
-STEPS = 256  # in one standard deviation
-REACH = 1600  # steps on each side; the tail beyond has less than one word's share
+CELLS = 256  # in one standard deviation
+REACH = 1664  # cells on each side; the tail beyond has less than half a word's share
+FINE = 2**16  # steps in a cell
+STEPS = CELLS * FINE
 Stage = Literal["selection", "votes"]
 
 
@@ -28,13 +30,15 @@ def words(seed: str, stage: Stage, size: int, start: int, count: int) -> NDArray
 
 @cache
 def cuts() -> Index:
-    """2^32 Phi((j + 1/2) / STEPS), to the nearest integer, for j from -REACH to REACH - 1."""
+    """2^32 Phi(j / CELLS), to the nearest integer, for j from -REACH to REACH."""
     with ctx.workprec(128):
-        shares = [normal(fmpq(2 * j + 1, 2 * STEPS)) * 2**32 + fmpq(1, 2) for j in range(-REACH, 0)]
+        shares = [normal(fmpq(j, CELLS)) * 2**32 + fmpq(1, 2) for j in range(-REACH, 1)]
         low = np.array([int(str(share.floor().unique_fmpz())) for share in shares])
-    return np.append(low, 2**32 - low[::-1])
+    return np.append(low, 2**32 - low[-2::-1])
 
 
 def steps(uniform: NDArray[np.uint32] | Index) -> Index:
-    """A normal draw for each word, rounded to a whole number of steps."""
-    return cuts().searchsorted(uniform, side="right") - REACH
+    """A normal draw for each word, in steps: the word's cell, and its place among that cell's words."""
+    cell = cuts().searchsorted(uniform, side="right") - 1
+    first, count = cuts()[cell], np.diff(cuts())[cell]
+    return np.asarray((cell - REACH) * FINE + (2 * (uniform - first) + 1) * FINE // (2 * count))

@@ -12,9 +12,9 @@ from ..certificate import Digest, Record
 from ..errors import InvalidCertificate
 
 Count = Annotated[int, Meta(ge=0, le=limits.SAMPLES)]
-Rational = Annotated[
-    str, Meta(pattern="^-?[0-9]+(\\.[0-9]+|/[1-9][0-9]*)?$(?!\\n)", max_length=limits.FRACTION_DIGITS)
-]
+_NUMBER = "^-?[0-9]+(\\.[0-9]+|/[1-9][0-9]*)?$(?!\\n)"
+Rational = Annotated[str, Meta(pattern=_NUMBER, max_length=limits.RECORD_DIGITS)]
+LongRational = Annotated[str, Meta(pattern=_NUMBER, max_length=limits.DESIGN_DIGITS)]
 Names = Annotated[list[str], Meta(min_length=1)]
 ScoreKind = Literal["given", "absolute", "normalised", "quantile", "lac", "aps"]
 
@@ -22,6 +22,11 @@ ScoreKind = Literal["given", "absolute", "normalised", "quantile", "lac", "aps"]
 def need(holds: object, rule: str, detail: str) -> None:
     if not holds:
         raise InvalidCertificate(rule, detail)
+
+
+def distinct(*columns: str | None) -> None:
+    named = [name for name in columns if name is not None]
+    need(len(set(named)) == len(named), "columns", "one column has two roles")
 
 
 def number(text: str) -> fmpq:
@@ -152,9 +157,9 @@ class Scenario(Envelope, frozen=True, kw_only=True, tag="scenario"):
     discarded: Count = 0
     epsilon: Rational
     beta: Rational
-    design: list[Rational]
+    design: list[LongRational]
     basis: list[Count]
-    duals: list[Rational]
+    duals: list[LongRational]
 
 
 class Attempt(Record, frozen=True, kw_only=True):

@@ -8,7 +8,7 @@ from flint import fmpq
 from ..exact import ONE, Exact, Index, Mask, concatenate, maximum
 from .decimals import listing, near
 from .evidence import Evidence
-from .records import Score, need, number
+from .records import Score, distinct, need, number
 from .table import Table
 
 PREDICTIONS = {"given": 1, "absolute": 1, "normalised": 2, "quantile": 2}
@@ -63,6 +63,7 @@ def scores_of(score: Score, predictions: Exact, table: Table) -> Scores:
     fits &= (score.label is None) == (score.kind == "given")
     fits &= score.kind == "aps" or (score.uniform, score.penalty, score.free_ranks) == (None, "0", 0)
     need(fits, "score.shape", f"these columns, classes and options do not make the score {score.kind}")
+    distinct(*score.columns, score.label, score.uniform)
     if score.label is None:
         return Scores(predictions[0])
     if score.classes:

@@ -85,7 +85,8 @@ def check_smoothing(record: Smoothing, evidence: Evidence) -> Finding:
         f"The noise: the chance of an answer that is wrong, and is no abstention, is at most {up(alpha)}."
     ]
     assumptions = [
-        f"The seed's noise, rounded to sigma / {noise.STEPS}, acts as ideal, independent Gaussian noise.",
+        "The seed's pseudo-random noise, of 32 bits a draw, acts as ideal, independent Gaussian noise does.",
+        "The model and the input were fixed before the seed was known.",
         "The seed, sigma, alpha and the numbers of votes were not picked by their result.",
     ]
     data = [f"one input of {len(point):,} number(s)"]

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -47,7 +48,7 @@ class Table:
                 header, self.columns = _from_npy(data)
                 self.rows = range(1, len(self.columns[0]) + 1)
             else:
-                layout = read_layout(data.decode("utf-8-sig"))
+                layout = read_layout(data)
                 header, self.columns, self.rows = layout.header, layout.columns, layout.rows
                 self.delimiter, self.blank = layout.delimiter, layout.blank
         self.headed = header is not None
@@ -115,9 +116,10 @@ class Table:
         if name is None:
             return {"": np.arange(len(self))}
         if name not in self._groups:
-            found, spelt = defaultdict(list), dict[str, str]()
-            for row, label in enumerate(map(str.strip, self._labels(name))):
-                found[label].append(row)
+            labels, found, spelt = self._labels(name), defaultdict(list), dict[str, str]()
+            tidy = {label: normalize("NFKC", label).strip() for label in set(labels)}
+            for row, label in enumerate(labels):
+                found[tidy[label]].append(row)
             for label, rows in found.items():
                 if (same := spelt.setdefault(short := key(label), label)) != label or short in MISSING:
                     fault = (
@@ -127,21 +129,26 @@ class Table:
             self._groups[name] = {short: np.array(found[label]) for short, label in spelt.items()}
         return self._groups[name]
 
-    def describe(self, names: Sequence[str | None]) -> str:
+    def describe(self, read: Sequence[str | None]) -> str:
         span = f"rows {self.rows[0]:,} to {self.rows[-1]:,}" + f", less {self.blank:,} blank" * bool(
             self.blank
         )
-        return f"{len(self):,} row(s) ({span}); column(s) {listing(filter(None, names))}"
+        unread = listing(name for name in self.names if name not in read)
+        return f"table {self.digest[:12]}: {len(self):,} row(s) ({span})" + f"; not read: {unread}" * bool(
+            unread
+        )
 
 
 def _from_npy(data: bytes) -> tuple[Sequence[str] | None, Sequence[Any]]:
     """A structured array's fields are its columns. In any other, the first axis counts the rows."""
     try:
-        array = np.load(io.BytesIO(data), allow_pickle=False)
+        array = np.load(file := io.BytesIO(data), allow_pickle=False)
     except Exception as error:  # numpy evaluates the header, which can fail in many ways
         raise ValueError(f"not a usable .npy file: {error}") from error
-    if not array.size or not array.ndim:
+    if not array.nbytes or not array.ndim:
         raise ValueError("the array has no rows")
+    if file.read(1):
+        raise ValueError("more follows the array, as when several are saved to one file; save them as one")
     names = array.dtype.names
     return names, [
         _plain(each) for each in ([array[n] for n in names] if names else array.reshape(len(array), -1).T)

@@ -3,14 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
-from flint import fmpq
 
 from ..exact import Exact, Index
 from .conformal import check_rank, levels, randomness
 from .decimals import listing, near, up
 from .evidence import Evidence
 from .guarantee import BEFOREHAND, Finding, chance
-from .records import Distance, Plan, Regions, Trajectory, need, number
+from .records import Distance, Plan, Regions, Trajectory, distinct, need, number
 from .scores import Scores
 from .table import Table
 
@@ -32,9 +31,15 @@ def grid(table: Table) -> tuple[list[str], Index]:
 
 def squared_distances(table: Table, these: list[str], those: list[str]) -> Exact:
     need(len(those) in (0, len(these)), "trajectory.shape", "the two points have different dimensions")
+    distinct(*these, *those)
     points = table.numbers(these + those)
     gaps = points[: len(these)] - points[len(these) :] if those else points
     return (gaps * gaps).sum()
+
+
+def _vector(these: list[str], those: list[str]) -> str:
+    parts = [" - ".join(map(repr, pair)) for pair in zip(*filter(None, (these, those)), strict=True)]
+    return f"the Euclidean length of ({', '.join(parts)})"
 
 
 def check_trajectory(record: Trajectory | Plan, evidence: Evidence) -> Finding:
@@ -53,7 +58,10 @@ def check_trajectory(record: Trajectory | Plan, evidence: Evidence) -> Finding:
     random, assumptions = randomness(doubt, "trajectories")
     event = f"a new trajectory is within the radius of its forecast at all {len(steps)} step(s)"
     how = f"each step at alpha / {shares}" if regions.method == "union" else "by the largest error / scale"
-    computed = [f"rank {regions.rank:,} of {samples:,}, {how}; errors are Euclidean distances"]
+    computed = [f"rank {regions.rank:,} of {samples:,}, {how}"]
+    computed.append(f"error = {_vector(regions.predictions, regions.labels)}")
+    if regions.method == "joint":
+        assumptions.append("The steps' scales were fixed without the calibration trajectories too.")
     for each in regions.steps:
         scale = f", scale {near(number(each.scale))}" if regions.method == "joint" else ""
         computed.append(
@@ -88,7 +96,7 @@ def _check_radii(regions: Regions, squares: Scores, rows: Index) -> None:
 def check_plan(record: Plan, evidence: Evidence) -> Finding:
     finding, table, constraint = (
         check_trajectory(record, evidence),
-        evidence.table(record.plan),
+        evidence.table(record.plan, "plan"),
         record.constraint,
     )
     steps, regions = table.groups("step"), record.regions.steps
@@ -105,17 +113,19 @@ def check_plan(record: Plan, evidence: Evidence) -> Finding:
     if isinstance(constraint, Distance):
         columns, clearance = constraint.positions + constraint.forecasts, number(constraint.clearance)
         fits = len(constraint.positions) == len(constraint.forecasts)
-        fits &= not record.regions.labels or len(constraint.forecasts) == len(record.regions.labels)
+        errors, given = record.regions.predictions, record.regions.labels
+        fits &= len(constraint.forecasts) == len(errors) or (len(errors), given) == (1, [])
         need(
             fits, "trajectory.shape", "the plan, its forecasts and the trajectories have different dimensions"
         )
         need(clearance >= 0, "positive", "the clearance is negative")
         values = squared_distances(table, constraint.positions, constraint.forecasts).rationals()
-        unsafe, measure = f"comes closer than {near(clearance)} to the agent", "squared distance"
+        finding.computed.append(f"distance = {_vector(constraint.positions, constraint.forecasts)}")
+        unsafe = f"comes closer than {near(clearance)} to the agent"
     else:
         columns, lipschitz = [constraint.column], number(constraint.lipschitz)
         need(lipschitz >= 0, "positive", "the Lipschitz constant is negative")
-        values, unsafe, measure = table.numbers(columns).rationals(), "has c < 0", "margin"
+        values, unsafe = table.numbers(columns).rationals(), "has c < 0"
         assumptions.append(
             f"Column {constraint.column!r} is a constraint c(plan, forecast), and c changes by at most "
             f"{up(lipschitz)} times the Euclidean distance that its second argument moves."
@@ -125,11 +135,13 @@ def check_plan(record: Plan, evidence: Evidence) -> Finding:
             each.radius, "plan.margin", f"the region of step {each.step!r} is infinite: too few trajectories"
         )
         radius, value = number(each.radius or ""), values[steps[each.step][0]]
-        least: fmpq = (clearance + radius) ** 2 if isinstance(constraint, Distance) else lipschitz * radius
-        detail = (
-            f"at step {each.step!r} the {measure} is {near(value, 9)}, but must be at least {up(least, 9)}"
-        )
-        need(value >= least, "plan.margin", detail)
+        if isinstance(constraint, Distance):
+            holds = value >= (clearance + radius) ** 2
+            detail = f"the plan is nearer to the forecast than {near(clearance)} + the radius {near(radius)}"
+        else:
+            holds = value >= lipschitz * radius
+            detail = f"the margin {near(value)} is below {near(lipschitz)} times the radius {near(radius)}"
+        need(holds, "plan.margin", f"at step {each.step!r} {detail}")
 
     guarantees = [
         chance(finding.risk, finding.doubt, f"no plan that passes this check {unsafe} at any step"),

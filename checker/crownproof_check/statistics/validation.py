@@ -4,9 +4,9 @@ import numpy as np
 from flint import fmpq
 
 from ..exact import Index, Mask
-from .decimals import down, listing, near
+from .decimals import listing, near
 from .evidence import Evidence
-from .guarantee import Finding
+from .guarantee import Finding, chance
 from .records import Validation, level, need, number
 from .table import Table
 from .tails import hoeffding_holds, rate_at_least
@@ -51,7 +51,7 @@ def check_validation(record: Validation, evidence: Evidence) -> Finding:
     spent = sum((level(each.alpha, "an attempt's alpha") for each in record.attempts), fmpq(0))
     need(spent <= alpha, "budget", f"the attempts spend {near(spent)} of a budget of {near(alpha)}")
 
-    guarantees, computed = [f"With confidence {down(1 - alpha)} in the data:"], []
+    guarantees, computed = [], [f"outcomes: column {record.column!r}"]
     for each in record.attempts:
         rows, rate, share = attempts[each.name], number(each.rate), number(each.alpha)
         trials, successes, of = (
@@ -63,10 +63,12 @@ def check_validation(record: Validation, evidence: Evidence) -> Finding:
         need((each.trials, each.successes) == (trials, successes), "samples", f"there are {counts}")
         holds = rate_holds(record.method, rate, successes, trials, share)
         need(holds, "validation.rate", f"{counts} do not give the rate {near(rate)} at alpha {near(share)}")
-        guarantees.append(f"a new trial{of} succeeds with probability at least {down(rate)}.")
+        guarantees.append(chance(1 - rate, alpha, f"a new trial{of} succeeds"))
         computed.append(f"{counts}; {record.method} bound at alpha {near(share)}")
 
-    random = ["The confidence is over the table's trials; the probability is over a new one alone."]
+    random = [
+        "The confidence is over the trials of all attempts together; the probability is over a new one."
+    ]
     assumptions = [
         "An attempt's trials, old and new, are independent draws from one distribution.",
         "Its design, its number of trials and its alpha were fixed before those trials were run.",

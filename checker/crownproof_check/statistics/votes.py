@@ -40,10 +40,9 @@ def replay(
 
 def classify(networks: Sequence[Network], point: Exact, sigma: fmpq, steps: Index) -> Index:
     """For each row of noise, the first largest output. Short numbers decide it wherever they can."""
-    centre, reach = point.reshape(-1, 1), np.arange(-noise.REACH, noise.REACH + 1)
-    moves, picks = Exact.of([sigma / noise.STEPS]) * Exact(reach), steps.T + noise.REACH
+    centre, moves = point.reshape(-1, 1), Exact.of([sigma / noise.STEPS]) * Exact(steps.T)
     grid = _grid(_largest(centre) + _largest(moves))
-    values = centre.floor(grid) + moves.floor(grid)[picks]
+    values = centre.floor(grid) + moves.floor(grid)
     radius = Exact.zeros(len(point), 1) + Exact.of([fmpq(2, 2**grid)])
     for network in networks:
         values, radius = _enclose(network, values, radius)
@@ -51,7 +50,7 @@ def classify(networks: Sequence[Network], point: Exact, sigma: fmpq, steps: Inde
     lead = (values - radius)[winners, np.arange(len(steps))] - (values + radius)
     unclear = np.flatnonzero(lead.positive().sum(axis=0) < len(values) - 1)
     if len(unclear):
-        values = centre + moves[picks[:, unclear]]
+        values = centre + moves[:, unclear]
         for network in networks:
             values = network.evaluate_columns(values)
         winners[unclear] = values.num.argmax(axis=0)

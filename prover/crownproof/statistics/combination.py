@@ -1,5 +1,6 @@
 """Joins certificates and statistical records into one requirement."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -37,7 +38,7 @@ class Requirement(Claim):
 
 
 def combine(
-    parts: Sequence[Claim | File], *, budget: Number, at_most: Number | None = None,
+    parts: Claim | File | Sequence[Claim | File], *, budget: Number, at_most: Number | None = None,
     at_least: Number | None = None, nominal: Number = 0, weights: Sequence[Number | None] | None = None,
     confidence: Number | None = None, group: str | None = None,
     data: Files = (), network: Files = (), query: Files = (), jobs: int = 1,
@@ -51,6 +52,7 @@ def combine(
     """
     if (at_most is None) == (at_least is None):
         raise InputError("give one limit, which the sum is at most or at least")
+    parts = [parts] if isinstance(parts, Claim | str | os.PathLike) else parts
     if weights is not None and len(weights) != len(parts):
         raise InputError(f"there are {len(weights)} weight(s) for {len(parts)} part(s)")
     evidence = read_evidence(data, network, query, whole(jobs, "jobs", 1))

@@ -9,6 +9,8 @@ from typing import Any
 import crownproof
 from crownproof_check.cli import add_file_options, network_path, usable_cores
 
+from ..scratch import scratch_folder
+
 Parser = argparse.ArgumentParser
 SHARED = ("command", "kind", "run", "proof", "json")
 SCORES = ["given", "absolute", "normalised", "normalized", "quantile", "lac", "aps", "raps"]
@@ -46,6 +48,8 @@ def _runner(
     def run(args: argparse.Namespace) -> tuple[int, str]:
         import msgspec
 
+        with scratch_folder(args.proof, "record"):  # to fail now, not after the work
+            pass
         try:
             claim = (getattr(crownproof, function) if isinstance(function, str) else function)(
                 **_options(args)

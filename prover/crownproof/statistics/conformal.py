@@ -9,13 +9,13 @@ from flint import fmpq
 from numpy.typing import ArrayLike
 
 from crownproof_check.errors import InputError
-from crownproof_check.exact import Array, Mask
+from crownproof_check.exact import Array, Exact, Mask
 from crownproof_check.onnx_reader import read_network
 from crownproof_check.statistics.decimals import up
 from crownproof_check.statistics.evidence import Evidence
 from crownproof_check.statistics.records import Conformal, Threshold, number
 from crownproof_check.statistics.scores import predictions_of, scores_of
-from crownproof_check.statistics.table import key
+from crownproof_check.statistics.table import Table, key
 
 from . import regions
 from .claim import HEAD, Claim, checked
@@ -60,6 +60,7 @@ class Calibration(Claim):
         Pass the prediction; or the prediction and its scale; or the lower and upper quantile.
         """
         arrays = [_floats(each) for each in predictions]
+        _match(*(array.shape for array in arrays), np.shape(group))
         return regions.intervals(self._record.score.kind, arrays, self._thresholds_for(group))
 
     def sets(
@@ -67,6 +68,7 @@ class Calibration(Claim):
     ) -> Mask:
         """For each row of probabilities, which classes are in its set."""
         score = self._record.score
+        _match(np.shape(probabilities)[:-1], np.shape(uniform), np.shape(group))
         by_class = score.label is not None and self._record.group == score.label
         limits = self._thresholds_for(score.classes) if by_class else self._thresholds_for(group)[..., None]
         return regions.sets(
@@ -83,11 +85,26 @@ class Calibration(Claim):
         return np.asarray(np.array([self.thresholds.get(key(label), np.inf) for label in labels])[places])
 
 
+def _match(*shapes: tuple[int, ...]) -> None:
+    """A column beside a vector would be broadcast, and pair each row with every other."""
+    if len(set(shapes) - {(), (1,)}) > 1:
+        raise InputError(f"the arrays must have one entry for each row, but their shapes are {shapes}")
+
+
 def _floats(values: ArrayLike) -> Array:
     array = array_of(values, "a prediction").astype(np.float64)
     if not np.isfinite(array).all():
         raise InputError("a prediction is not a finite number")
     return array
+
+
+def _refuse_improbable(table: Table, columns: list[str]) -> None:
+    """Logits would give a sound threshold too, but not the score that was asked for."""
+    values = table.numbers(columns)
+    outside = values.negative() | (values - Exact.of([fmpq(1001, 1000)])).positive()
+    for row, column in np.argwhere(outside.T)[:1]:
+        where = f"{table.source}: row {table.rows[row]}, column {columns[column]!r}"
+        raise InputError(f"{where} is not a probability from 0 to 1; for logits, take the softmax first")
 
 
 def conformal(
@@ -109,6 +126,8 @@ def conformal(
         group and named([group])[0],
     )
     scores, groups = scores_of(chosen, predictions_of(chosen, table, evidence), table), table.groups(group)
+    if chosen.classes and not model:
+        _refuse_improbable(table, chosen.columns)
     ranks = {size: rank_of(size, risk, doubt) for size in set(map(len, groups.values()))}
     found: dict[str, fmpq | None] = {
         name: score_of_rank(scores[rows], ranks[len(rows)]) for name, rows in groups.items()

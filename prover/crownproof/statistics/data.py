@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from crownproof_check.check import cheap_memory
 from crownproof_check.errors import InputError
 from crownproof_check.exact import Array
 from crownproof_check.statistics.decimals import listing
@@ -42,12 +43,14 @@ class ArrayTable(Table):
 def table_of(data: Data) -> Table:
     """In a mapping, such as a data frame, a matrix `p` stands for the columns p_0, p_1 and so on."""
     if isinstance(data, str | os.PathLike):
-        return read_table(Path(data))
+        with cheap_memory():
+            return read_table(Path(data))
     if (given := mapping_of(data)) is None:
         return ArrayTable(array_of(data, "the data"))
     columns: list[tuple[str, Array]] = []
     for name, values in given.items():
         array = array_of(values, f"column {name!r}")
+        array = array[:, 0] if array.shape[1:] == (1,) else array
         if array.ndim > 2 or not array.size:
             raise InputError(f"column {name!r} must be a vector or a matrix with entries, not {array.shape}")
         columns += (
@@ -86,20 +89,32 @@ def array_of(values: Any, what: str) -> Array:
 def find(table: Table, role: str) -> str | None:
     """The column with the role's documented name, or else the only one with another name for it."""
     found = [name for name in table.names if name.replace(" ", "_") in NAMES[role]]
+    found += [twin for name in found if name.startswith("y_") and (twin := f"x{name[1:]}") in table]
     if role in found or len(found) < 2:
         return role if role in found else next(iter(found), None)
     raise InputError(f"{table.source}: any of {listing(found)} could be the {role}; name one `{role}`")
 
 
 def coordinates(table: Table, role: str) -> dict[str, str]:
-    """The columns such as prediction_x and prediction_y, by their suffix. A lone column has the suffix ""."""
+    """The columns such as prediction_x, or x_pred, by their axis. A lone column has the axis ""."""
     found: dict[str, str] = {}
+    words = [word.removeprefix("y_") for word in NAMES[role] if word != "y"]
     for name in table.names:
-        head, _, suffix = name.replace(" ", "_").rpartition("_")
-        fits = head in NAMES[role] and name not in NAMES["label"] + NAMES["prediction"]
-        if fits and found.setdefault(suffix, name) != name:
-            raise InputError(f"{table.source}: both {found[suffix]!r} and {name!r} could be the {role}")
-    return found or ({"": lone} if (lone := find(table, role)) else {})
+        head, _, tail = name.replace(" ", "_").rpartition("_")
+        axis = tail if head in words else head if tail in words else None
+        if axis and found.setdefault(axis, name) != name:
+            raise InputError(f"{table.source}: both {found[axis]!r} and {name!r} could be the {role}")
+    if len(found) > 1 or (found and not find(table, role)):
+        return found
+    return {"": lone} if (lone := find(table, role)) else {}
+
+
+def in_order(labels: list[str]) -> list[str]:
+    """By their values if all are numbers, and otherwise as they are."""
+    try:
+        return sorted(labels, key=lambda label: float(label.replace(",", ".")))
+    except ValueError:
+        return labels
 
 
 def named(names: str | Sequence[str]) -> list[str]:

@@ -16,6 +16,7 @@ from ..doubles import to_float, to_floats
 
 PIECE = 2**17  # entries that one thread draws at a time, within its cache
 CPU_CHUNK, GPU_CHUNK = 2**23, 2**25
+BODY = 3  # deviations, within which the lines are off by at most 2e-5 of one
 
 
 class Noise:
@@ -27,9 +28,9 @@ class Noise:
         )
         self.centre: Array = to_floats(point).astype(kind)
         firsts = np.arange(2**16, dtype=np.int64) << 16
-        self.lowest, highest = noise.steps(firsts), noise.steps(firsts + 2**16 - 1)
-        self.table: Array = np.where(self.lowest == highest, self.lowest * self.step, np.nan).astype(kind)
-        self.cuts = np.append(noise.cuts(), [2**32] * 2)
+        low, high = noise.steps(firsts), noise.steps(firsts + 2**16 - 1)
+        self.bases: Array = np.where(abs(low) < BODY * noise.STEPS, low * self.step, np.nan).astype(kind)
+        self.slopes: Array = ((high - low) * self.step / (2**16 - 1)).astype(kind)
 
     def words(self, stage: noise.Stage, start: int, count: int) -> Array:
         return noise.words(self.seed, stage, len(self.point), start, count)
@@ -38,7 +39,7 @@ class Noise:
         """The first `count` samples, as rows. A chunk is valid until the next is asked for."""
         size, on_cpu = len(self.point), self.like.is_cpu
         rows = min(count, max(1, (CPU_CHUNK if on_cpu else GPU_CHUNK) // (size * multiple)) * multiple)
-        buffer, piece = np.empty((rows, size), self.table.dtype if on_cpu else np.uint32), PIECE // size + 1
+        buffer, piece = np.empty((rows, size), self.centre.dtype if on_cpu else np.uint32), PIECE // size + 1
 
         def fill(start: int, filled: Array, offset: int) -> None:
             part = filled[offset : offset + piece]
@@ -52,19 +53,18 @@ class Noise:
                 yield (torch.from_numpy(filled) if on_cpu else self.by_search(filled)).to(self.like)
 
     def by_table(self, words: Array, out: Array) -> None:
-        """A word's top half nearly always settles its draw, or else leaves just one cut to compare with."""
-        self.table.take(words >> 16, out=out, mode="wrap")
-        unsettled = np.flatnonzero(np.isnan(out))
-        rest = words.ravel()[unsettled]
-        steps = self.lowest[rest >> 16]
-        far = rest >= self.cuts[steps + noise.REACH + 1]
-        steps += rest >= self.cuts[steps + noise.REACH]
-        steps[far] = noise.steps(rest[far])
-        out.put(unsettled, steps * self.step)
+        """A word's top half picks a line, and its low half a point on it. The tails bend too much."""
+        top = (words >> 16).astype(np.intp)
+        self.slopes.take(top, out=out, mode="wrap")
+        out *= words.astype(np.uint16)
+        out += self.bases.take(top)
+        tails = np.flatnonzero(np.isnan(out))
+        out.put(tails, noise.steps(words.flat[tails]) * self.step)
         out += self.centre
 
     def by_search(self, words: Array) -> Tensor:
         cuts, centre = (torch.from_numpy(each).to(self.like.device) for each in (noise.cuts(), self.centre))
         uniform = torch.from_numpy(words.view(np.int32)).to(self.like.device).long() & (2**32 - 1)
-        steps = torch.bucketize(uniform, cuts, out_int32=True, right=True) - noise.REACH
-        return torch.add(centre, steps.to(centre.dtype), alpha=self.step)
+        cell = torch.bucketize(uniform, cuts, right=True) - 1
+        place = ((uniform - cuts[cell]).to(centre.dtype) + 0.5) / cuts.diff()[cell]
+        return torch.add(centre, place + (cell - noise.REACH), alpha=self.step * noise.FINE)

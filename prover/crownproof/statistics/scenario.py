@@ -13,6 +13,7 @@ from crownproof_check.statistics import scenario as rules
 from crownproof_check.statistics.evidence import Evidence
 from crownproof_check.statistics.records import Row, Scenario
 from crownproof_check.statistics.scenario import FIXED, Program
+from crownproof_check.statistics.table import Table
 
 from .claim import HEAD, Claim, NoClaim, checked
 from .data import Data, table_of
@@ -69,6 +70,7 @@ def scenario(
     forms = [form for each in constraints for form in rows_of(each, variables)]
     fixed = [Row(list(map(spell, form[:-1])), spell(-form[-1])) for form in forms]
     program = rules.read_program(table, fixed)
+    _refuse_unnamed_samples(table)
 
     risk = None if wait_and_judge else _a_priori_risk(program, discard, wanted, doubt)
     vertex = _optimum(program, objective, discard)
@@ -85,6 +87,17 @@ def scenario(
     design = dict(zip(variables, map(fraction, vertex.design), strict=True))
     value = sign * fraction(sum((c * x for c, x in zip(objective, vertex.design, strict=True)), fmpq(0)))
     return Design(checked(record, Evidence([table])), design, value, float_up(risk), active, sorted(broken))
+
+
+def _refuse_unnamed_samples(table: Table) -> None:
+    """A data frame's index has no name. If it repeats, it tells which rows are one sample."""
+    first = table.columns[0]
+    if (
+        len(table.names) < len(table.columns)
+        and rules.columns_of(table)[2] is None
+        and 1 < len(set(first)) < len(first)
+    ):
+        raise InputError(f"{table.source}: a column has no name; if it numbers the samples, name it `sample`")
 
 
 def _a_priori_risk(program: Program, discard: int, wanted: fmpq | None, beta: fmpq) -> fmpq:

@@ -19,7 +19,7 @@ from crownproof_check.statistics.table import Table
 from crownproof_check.statistics.trajectories import grid, squared_distances
 
 from .claim import HEAD, Claim, NoClaim, checked
-from .data import Data, array_of, coordinates, find, mapping_of, missing, table_of
+from .data import Data, array_of, coordinates, find, in_order, mapping_of, missing, table_of
 from .numbers import Number, float_up, level, positive, spell
 from .ranks import rank_of, score_of_rank
 from .samples import doubt_of, enough
@@ -31,7 +31,7 @@ DIGITS = 12
 class Tube(Claim):
     """A ball around the forecast at each step."""
 
-    steps: list[str]
+    steps: list[str]  # in order of their values if they are numbers, and otherwise as they first appear
     radii: list[float]  # rounded up
     needed: int  # trajectories that finite radii take
 
@@ -44,7 +44,8 @@ class Tube(Claim):
     def answer(self) -> str:
         if self.needed > self.regions.samples:
             return f"inf\n{self.needed} trajectories would be enough; there are {self.regions.samples}"
-        return " ".join(up(number(each.radius or "")) for each in self.regions.steps)
+        radii = {each.step: each.radius or "" for each in self.regions.steps}
+        return " ".join(up(number(radii[step])) for step in self.steps)
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,8 @@ def trajectory(
     weights = [fmpq(1)] * len(steps) if scales is None else [positive(each, "a scale") for each in scales]
     if len(weights) != len(steps):
         raise InputError(f"there are {len(weights)} scale(s), but the steps are {listing(steps)}")
+    by_step = dict(zip(in_order(steps), weights, strict=True))
+    weights = [by_step[step] for step in steps]
 
     shares = len(steps) if method == "union" else 1
     rank = rank_of(rows.shape[1], risk / shares, doubt / shares)
@@ -104,7 +107,10 @@ def trajectory(
         ],
     )  # fmt: skip
     accepted = checked(Trajectory(**HEAD, regions=regions), Evidence([table]))
-    return Tube(accepted, steps, list(map(float_up, radii)), enough(risk / shares, doubt / shares))
+    floats = dict(zip(steps, map(float_up, radii), strict=True))
+    return Tube(
+        accepted, list(by_step), [floats[step] for step in by_step], enough(risk / shares, doubt / shares)
+    )
 
 
 def plan(

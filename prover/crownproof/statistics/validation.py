@@ -12,7 +12,7 @@ from crownproof_check.statistics.table import Table
 from crownproof_check.statistics.validation import attempts_of, rate_holds, successes_of
 
 from .claim import HEAD, Claim, NoClaim, checked
-from .data import Data, find, missing, named, table_of
+from .data import Data, find, in_order, missing, named, table_of
 from .numbers import Number, float_down, least_decimal, level, spell, whole
 
 DIGITS = 6
@@ -45,6 +45,10 @@ def validate(
     budget, table = level(alpha, "alpha"), table_of(data)
     column = named([column])[0] if column else _outcomes(table)
     succeeded, groups = successes_of(table, column), attempts_of(table)
+    if strays := [name for name in table.names if name.startswith("attempt") and "attempt" not in table]:
+        raise InputError(f"{table.source}: if {strays[0]!r} tells the attempts apart, name it `attempt`")
+    if list(groups) != in_order(list(groups)):
+        raise InputError(f"{table.source}: list the attempts in the order in which they were made")
     if attempts is None and "attempt" in table:
         shares = [budget / (i * (i + 1)) for i in range(1, len(groups) + 1)]
     elif len(groups) <= (planned := whole(1 if attempts is None else attempts, "attempts", 1)):
