@@ -20,6 +20,10 @@ def count(path: Path) -> tuple[int, int]:
 
 
 print("| Part | Code | All lines |\n|---|---|---|")
-for part, wanted in (("Proof-tree rules and their arithmetic", RULES), ("The whole checker", None)):
-    counts = [count(path) for path in PACKAGE.glob("*.py") if wanted is None or path.stem in wanted]
+for part, paths in (
+    ("Proof-tree rules and their arithmetic", [PACKAGE / f"{name}.py" for name in RULES]),
+    ("All that a certificate's check loads", PACKAGE.glob("*.py")),
+    ("Statistical records, with the table reader", PACKAGE.glob("statistics/*.py")),
+):
+    counts = list(map(count, paths))
     print(f"| {part} | {sum(code for code, _ in counts):,} | {sum(total for _, total in counts):,} |")

@@ -8,8 +8,10 @@ from pathlib import Path
 
 import pytest
 
+import crownproof
+
 ROOT = Path(__file__).parent.parent
-SOURCES = sorted((ROOT / "checker/crownproof_check").glob("*.py"))
+SOURCES = sorted((ROOT / "checker/crownproof_check").rglob("*.py"))
 LIBRARIES = {"flint", "google", "msgspec", "numpy", "onnx"}  # google is onnx's protobuf
 READS_STORED_FLOATS = {"onnx_reader.py", "operators.py"}
 
@@ -35,14 +37,28 @@ def test_has_no_assert_and_no_float(source):
         assert not words & {"float", "float32", "float64"}
 
 
-def test_a_check_loads_no_prover_and_no_solver(digits_proof):
-    script = (
-        "import sys; from crownproof_check.cli import main; assert main(sys.argv[1:]) == 0;"
-        "print(sorted({'crownproof', 'torch', 'scipy', 'highspy', 'z3'} & set(sys.modules)))"
+def loaded(*arguments):
+    script = "import sys, crownproof_check.cli as cli; assert not cli.main(sys.argv[1:]); print(*sys.modules)"
+    run = subprocess.run(
+        [sys.executable, "-c", script, *arguments], capture_output=True, text=True, check=True
     )
+    watched = {"crownproof", "torch", "scipy", "highspy", "z3", "crownproof_check.statistics"}
+    return sorted(watched.intersection(run.stdout.splitlines()[-1].split()))
+
+
+def test_a_proofs_check_loads_no_prover_no_solver_and_no_statistics(digits_proof):
     proof, model, query = digits_proof
-    command = [sys.executable, "-c", script, proof, "--network", model, "--query", query, "--jobs", "1"]
-    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout.endswith("\n[]\n")
+    assert loaded(proof, "--network", model, "--query", query, "--jobs", "1") == []
+
+
+def test_a_records_check_loads_no_prover_and_no_solver(tmp_path):
+    (data,) = crownproof.conformal([1, 2, 3], alpha=0.5).save(tmp_path / "record.json")
+    assert loaded(tmp_path / "record.json", "--data", data) == ["crownproof_check.statistics"]
+
+
+def test_a_conformal_threshold_loads_no_torch():
+    script = "import sys, crownproof; crownproof.conformal([1], alpha=0.5); sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
 def test_help_loads_no_torch():

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from flint import fmpq
@@ -60,7 +61,7 @@ class Calibration(Claim):
         Pass the prediction; or the prediction and its scale; or the lower and upper quantile.
         """
         arrays = [_floats(each) for each in predictions]
-        _match(*(array.shape for array in arrays), np.shape(group))
+        _match(*arrays, group)
         return regions.intervals(self._record.score.kind, arrays, self._thresholds_for(group))
 
     def sets(
@@ -68,7 +69,7 @@ class Calibration(Claim):
     ) -> Mask:
         """For each row of probabilities, which classes are in its set."""
         score = self._record.score
-        _match(np.shape(probabilities)[:-1], np.shape(uniform), np.shape(group))
+        _match(_floats(probabilities)[..., 0], uniform, group)
         by_class = score.label is not None and self._record.group == score.label
         limits = self._thresholds_for(score.classes) if by_class else self._thresholds_for(group)[..., None]
         return regions.sets(
@@ -85,9 +86,9 @@ class Calibration(Claim):
         return np.asarray(np.array([self.thresholds.get(key(label), np.inf) for label in labels])[places])
 
 
-def _match(*shapes: tuple[int, ...]) -> None:
+def _match(*arrays: Any) -> None:
     """A column beside a vector would be broadcast, and pair each row with every other."""
-    if len(set(shapes) - {(), (1,)}) > 1:
+    if len(shapes := set(map(np.shape, arrays)) - {(), (1,)}) > 1:
         raise InputError(f"the arrays must have one entry for each row, but their shapes are {shapes}")
 
 
