@@ -42,12 +42,14 @@ def check(
         if Path(certificate).is_fifo():  # the prover may still be at work
             model.warm_up()
         proof = read_certificate(Path(certificate))
-        return check_certificate(proof, model, question, expect, jobs, reference)
+        return check_certificate(proof, model, question, expect, range(jobs), jobs, reference)
 
 
 def check_certificate(
-    proof: Certificate[Raw], model: Network, question: Query, expect: str | None, jobs: int, reference: bool
-) -> Receipt:
+    proof: Certificate[Raw], model: Network, question: Query, expect: str | None,
+    shares: range, count: int, reference: bool,
+) -> Receipt:  # fmt: skip
+    """The steps are dealt into `count` shares, and each of `shares` gets a process. A verdict takes all."""
     for role, named, actual in (
         ("model", proof.network, model.digest),
         ("weight files", proof.external, model.external),
@@ -67,7 +69,9 @@ def check_certificate(
         check_input_point(question, _inputs(model, proof.point))
     vacuous = proof.point is None
     rules = Rules(model, question, vacuous)
-    steps, *_ = run_all(lambda job: check_share(rules, decode_steps(proof.steps), job, jobs), jobs)
+    steps, *_ = run_all(
+        lambda job: check_share(rules, decode_steps(proof.steps), shares[job], count), len(shares)
+    )
     return make_receipt("unsat", vacuous, model, question, steps, reference)
 
 

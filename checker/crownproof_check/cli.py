@@ -47,10 +47,10 @@ def say(text: str) -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="crownproof-check",
-        description="Check a crownproof certificate or statistical record in exact arithmetic.",
+        description="Check a crownproof certificate, statistical record or bundle in exact arithmetic.",
         epilog="Exit status: 0 valid, 1 invalid, 2 unusable input, 3 conditional (votes not replayed).",
     )
-    parser.add_argument("certificate", type=Path, help="JSON certificate or record, plain or gzipped")
+    parser.add_argument("certificate", type=Path, help="JSON certificate or record, or a bundle's folder")
     add_file_options(parser)
     parser.add_argument(
         "--expect", choices=PROVED + STATISTICAL, metavar="CLAIM", help="refuse any other claim"
@@ -62,8 +62,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     args = parser.parse_args(arguments)
     if args.jobs < 1:
         parser.error("--jobs must be at least 1")
-    if not args.data and not len(args.network) == len(args.query) == 1:
-        parser.error("a certificate needs one --network and one --query; a statistical record needs --data")
+    if os.path.isdir(args.certificate):
+        if args.data or args.network or args.query or args.expect in STATISTICAL:
+            parser.error("a bundle holds its own files, and can only be expected to be unsat or sat")
+    elif not args.data and not len(args.network) == len(args.query) == 1:
+        parser.error(
+            "a certificate needs one --network and one --query, a record --data, and a bundle its folder"
+        )
 
     try:
         status, text = _check(args)
@@ -83,11 +88,16 @@ def _check(args: argparse.Namespace) -> tuple[int, str]:
     import msgspec  # the libraries load only now, so that --help is quick
 
     options = {"expect": args.expect, "jobs": args.jobs, "reference": args.reference}
+    receipt: Any
     try:
-        if args.data:
+        if args.certificate.is_dir():
+            from .bundle import audit_bundle
+
+            receipt = audit_bundle(args.certificate, **options)
+        elif args.data:
             from .statistics.check import check_record
 
-            receipt: Any = check_record(
+            receipt = check_record(
                 args.certificate, data=args.data, network=args.network, query=args.query, **options
             )
         else:
@@ -97,7 +107,7 @@ def _check(args: argparse.Namespace) -> tuple[int, str]:
     except InvalidCertificate as refusal:
         fields = {"valid": False, "step": refusal.step, "rule": refusal.rule, "detail": refusal.detail}
         return 1, json.dumps(fields) if args.json else f"invalid\n{refusal}"
-    status = 3 if args.data and receipt.conditional else 0
-    return status, json.dumps({"valid": not status, **msgspec.to_builtins(receipt)}) if args.json else str(
+    status = 1 if not getattr(receipt, "valid", True) else 3 if getattr(receipt, "conditional", False) else 0
+    return status, json.dumps(msgspec.to_builtins(receipt) | {"valid": not status}) if args.json else str(
         receipt
     )

@@ -10,6 +10,7 @@ from .api import verify
 from .result import Progress, Result, Witness
 
 if TYPE_CHECKING:
+    from .bundle import add_to_bundle
     from .statistics.claim import NoClaim
     from .statistics.combination import combine
     from .statistics.conformal import conformal
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 # These load their libraries when first used, so that the command starts quickly.
 _LAZY = {
     "NoClaim": "statistics.claim",
+    "add_to_bundle": "bundle",
     "certify": "statistics.smoothing",
     "combine": "statistics.combination",
     "conformal": "statistics.conformal",
@@ -38,10 +40,27 @@ _LAZY = {
 }
 
 __all__ = [
-    "InputError", "NoClaim", "Progress", "Result", "Witness", "__version__", "certify", "combine",
-    "conformal", "conformal_samples", "diffusion_denoiser", "hoeffding_samples", "plan", "predict",
-    "scenario", "scenario_samples", "trajectory", "validate", "verify",
-]  # fmt: skip
+    "InputError",
+    "NoClaim",
+    "Progress",
+    "Result",
+    "Witness",
+    "__version__",
+    "add_to_bundle",
+    "certify",
+    "combine",
+    "conformal",
+    "conformal_samples",
+    "diffusion_denoiser",
+    "hoeffding_samples",
+    "plan",
+    "predict",
+    "scenario",
+    "scenario_samples",
+    "trajectory",
+    "validate",
+    "verify",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -10,7 +10,7 @@ from crownproof_check.cli import say
 from crownproof_check.errors import InputError
 from crownproof_check.version import __version__
 
-from . import verify_command
+from . import bundle_command, verify_command
 from .statistics import commands as statistics_commands
 
 
@@ -23,6 +23,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     verify_command.add(commands)
     statistics_commands.add(commands)
+    bundle_command.add(commands)
     return parser
 
 

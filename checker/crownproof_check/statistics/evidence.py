@@ -51,5 +51,6 @@ class Evidence:
     def refuse_unused(self) -> None:
         """Or an auditor could take the verdict to be about a file that it never read."""
         given = [each.digest for each in self.tables] + [each.digest for each in self.networks]
+        given += [digest for each in self.networks for digest in each.external.values()]
         for digest in [*given, *self._queries]:
             need(digest in self.used, "digest", f"the record makes no use of the file {digest}")

@@ -61,7 +61,9 @@ def scores_of(score: Score, predictions: Exact, table: Table) -> Scores:
     count = PREDICTIONS.get(score.kind, len(set(score.classes)))
     fits = len(predictions) == count and len(score.classes) == (0 if score.kind in PREDICTIONS else count)
     fits &= (score.label is None) == (score.kind == "given")
-    fits &= score.kind == "aps" or (score.uniform, score.penalty, score.free_ranks) == (None, "0", 0)
+    fits &= score.kind == "aps" or (
+        score.uniform is None and not number(score.penalty) and not score.free_ranks
+    )
     need(fits, "score.shape", f"these columns, classes and options do not make the score {score.kind}")
     distinct(*score.columns, score.label, score.uniform)
     if score.label is None:

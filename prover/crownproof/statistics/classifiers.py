@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 import torch
 from torch import Tensor
 
@@ -22,6 +21,7 @@ from crownproof_check.statistics.records import Model
 
 from ..hardware import choose_device
 from ..net import Net, model_layers
+from ..weight_files import weight_files
 from .data import File
 
 Classifier = File | Callable[[Tensor], Tensor]
@@ -82,10 +82,7 @@ def _by_onnxruntime(path: Path, like: Tensor, unread: InputError) -> Stage:
 
     wanted = ["CUDAExecutionProvider"] * like.is_cuda + ["CPUExecutionProvider"]
     providers = [each for each in wanted if each in onnxruntime.get_available_providers()]
-    tensors = (
-        [] if not content.startswith(b"\x08") else onnx.load_model_from_string(content).graph.initializer
-    )
-    names = {entry.value for tensor in tensors for entry in tensor.external_data if entry.key == "location"}
+    names = weight_files(path)
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     try:
@@ -107,5 +104,5 @@ def _by_onnxruntime(path: Path, like: Tensor, unread: InputError) -> Stage:
 
     if isinstance(first, int) and first != 1:
         raise unread
-    external = {name: files.digest((path.parent / name).read_bytes()) for name in sorted(names)}
+    external = {name: files.digest((path.parent / name).read_bytes()) for name in names}
     return Stage(run, size, Model(files.digest(content), external))

@@ -1,0 +1,169 @@
+"""Rechecks a bundle: every file's digest, and every claim that its manifest makes."""
+
+import hashlib
+import os
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from . import files
+from .certificate import decode, read_document
+from .check import File, check
+from .claims import PROVED, STATISTICAL
+from .errors import InputError, InvalidCertificate
+from .manifest import MANIFEST, OPEN, Entry, Manifest
+from .receipt import lay_out, versions
+from .workers import run_all
+
+
+class Outcome(msgspec.Struct, frozen=True):
+    """An entry has a `Receipt` or a `Guarantee` if its claim holds, a `fault` if not, and neither if open."""
+
+    entry: Entry
+    receipt: Any = None
+    fault: str | None = None
+
+    @property
+    def status(self) -> str:
+        entry = self.entry
+        marks = "vacuous " * entry.vacuous + "conditional " * entry.conditional
+        return "invalid" if self.fault else marks + entry.verdict
+
+
+class Audit(msgspec.Struct, frozen=True):
+    valid: bool
+    conditional: bool
+    faults: list[str]  # of files, and of the manifest as a whole
+    outcomes: list[Outcome]
+    unlisted: list[str]  # files that the manifest does not name, and that were not read
+    manifest: str  # its digest
+    made_with: dict[str, str]
+    versions: dict[str, str]
+
+    def __str__(self) -> str:
+        def line(outcome: Outcome) -> str:
+            entry, why = outcome.entry, outcome.fault or outcome.entry.reason
+            names = [entry.name, entry.requirement, *entry.networks, *entry.queries, *entry.data]
+            return f"{outcome.status}: {' '.join(map(repr, filter(None, names)))}" + f": {why!r}" * bool(why)
+
+        counts = Counter(outcome.status for outcome in self.outcomes)
+        sections = {
+            "entries": [", ".join(f"{count} {status}" for status, count in counts.most_common())],
+            "faults": self.faults + [line(each) for each in self.outcomes if each.fault],
+            "open": [line(each) for each in self.outcomes if not each.fault and not each.receipt],
+            "checked": [line(each) for each in self.outcomes if each.receipt],
+            "unlisted": list(map(repr, self.unlisted)),
+            "means": MEANING,
+        }
+        verdict = "invalid" if not self.valid else f"{'conditional' if self.conditional else 'valid'} bundle"
+        return lay_out(verdict, sections, {"manifest": self.manifest}, self.versions)
+
+
+MEANING = [
+    "A valid bundle states its results truly. A `sat` is a counterexample, and an open entry shows nothing.",
+    "Check an entry's own file for its receipt. Whether it captures its requirement is for you to judge.",
+]
+
+
+def audit_bundle(folder: File, *, expect: str | None = None, jobs: int = 1, reference: bool = False) -> Audit:
+    """Check all that can be checked, and return what was found: look at `valid`.
+
+    With `expect`, no entry may be open or vacuous, and each certificate must claim that.
+    Raises `InvalidCertificate` if there is no well-formed manifest.
+    """
+    root = Path(folder).resolve()
+    if not (root / MANIFEST).is_file():
+        raise InvalidCertificate("bundle.file", f"{MANIFEST} is missing")
+    document = bytes(read_document(root / MANIFEST))
+    manifest: Manifest = decode(document, Manifest)
+    entries, listed = manifest.predicate.entries, {each.name: each.digest.sha256 for each in manifest.subject}
+    if len(listed) < len(manifest.subject) or len({entry.name for entry in entries}) < len(entries):
+        raise InvalidCertificate("format", "the manifest lists a file or an entry twice")
+    if odd := {entry.verdict for entry in entries} - {*PROVED, *STATISTICAL, *OPEN}:
+        raise InvalidCertificate("format", f"there is no verdict {min(odd)!r}")
+    damaged = {name: fault for name, digest in listed.items() if (fault := _damage(root, name, digest))}
+    intact = {name: digest for name, digest in listed.items() if name not in damaged}
+
+    def outcome(place: int, jobs: int) -> tuple[int, Outcome]:
+        try:
+            return place, Outcome(
+                entries[place], _check(root, entries[place], intact, expect, jobs, reference)
+            )
+        except (InvalidCertificate, InputError) as refusal:
+            return place, Outcome(entries[place], fault=str(refusal).replace(f"{root}/", ""))
+
+    sizes = [(root / entry.evidence).stat().st_size if entry.evidence in intact else 0 for entry in entries]
+    order = sorted(range(len(entries)), key=lambda place: -sizes[place])
+    large = [place for place in order if sizes[place] * 2 * jobs > sum(sizes)]  # each gets all the jobs
+    found = dict(outcome(place, jobs) for place in large)
+    for share in run_all(lambda job: [outcome(place, 1) for place in order[len(large) + job :: jobs]], jobs):
+        found.update(share)
+    outcomes = [found[place] for place in range(len(entries))]
+
+    present = (path.relative_to(root).as_posix() for path in root.rglob("*") if not path.is_dir())
+    return Audit(
+        valid=not damaged and not any(each.fault for each in outcomes),
+        conditional=any(entry.conditional for entry in entries),
+        faults=[f"rule bundle.file: {name!r} {fault}" for name, fault in damaged.items()],
+        outcomes=outcomes,
+        unlisted=sorted(set(present) - {MANIFEST, *listed}),
+        manifest=files.digest(document),
+        made_with=manifest.predicate.versions,
+        versions=versions(),
+    )
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _damage(root: Path, name: str, digest: str) -> str | None:
+    try:
+        if not Path(os.path.realpath(root / name)).is_relative_to(root):
+            return "lies outside the bundle"
+        if not (root / name).is_file():
+            return "is missing"
+        return None if file_digest(root / name) == digest else "has been altered"
+    except OSError as error:
+        return f"cannot be read: {error.strerror}"
+
+
+def _check(
+    root: Path, entry: Entry, intact: dict[str, str], expect: str | None, jobs: int, reference: bool
+) -> Any:
+    for name in filter(None, [entry.evidence, *entry.networks, *entry.queries, *entry.data]):
+        if name not in intact:
+            raise InvalidCertificate("bundle.file", f"{name} is not among the manifest's intact files")
+    if expect and (entry.vacuous or entry.verdict not in (expect, *STATISTICAL)):
+        raise InvalidCertificate("expect", f"it is {Outcome(entry).status}, not {expect}")
+    if (entry.evidence is None) != (entry.verdict in OPEN):
+        raise InvalidCertificate("bundle.claim", "an entry has evidence unless it is open")
+    networks, queries, data = (
+        [root / name for name in each] for each in (entry.networks, entry.queries, entry.data)
+    )
+
+    receipt: Any = None
+    if entry.evidence and entry.verdict in STATISTICAL:
+        from .statistics.check import check_record
+
+        receipt = check_record(
+            root / entry.evidence, data=data, network=networks, query=queries,
+            expect=entry.verdict, jobs=jobs, reference=reference,
+        )  # fmt: skip
+    elif entry.evidence:
+        if (len(networks), len(queries), len(data)) != (1, 1, 0):
+            raise InvalidCertificate("bundle.claim", "a certificate takes one model, one query and no data")
+        receipt = check(
+            root / entry.evidence, network=networks[0], query=queries[0],
+            expect=entry.verdict, jobs=jobs, reference=reference,
+        )  # fmt: skip
+    for mark in ("vacuous", "conditional"):
+        if getattr(entry, mark) != getattr(receipt, mark, False):
+            raise InvalidCertificate("bundle.claim", f"it must be marked {mark} if it is, and only then")
+    for role, digest in getattr(receipt, "digests", {}).items():
+        if role.startswith("weights") and digest not in intact.values():
+            raise InvalidCertificate("bundle.file", "a model's weight file is not among the manifest's files")
+    return receipt

@@ -1,0 +1,31 @@
+"""`crownproof bundle`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from crownproof_check.cli import add_file_options, usable_cores
+
+
+def add(commands: Any) -> None:
+    parser = commands.add_parser(
+        "bundle",
+        help="add a certificate or a statistical record to an evidence bundle",
+        description="Check a certificate or a record, and copy it into a bundle with the files it names.",
+    )
+    parser.add_argument("evidence", type=Path, metavar="FILE", help="certificate or statistical record")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the bundle; it may be new")
+    add_file_options(parser)
+    parser.add_argument("--requirement", default="", metavar="ID", help="that it is evidence for")
+    parser.add_argument("--text", default="", help="the requirement in words")
+    parser.set_defaults(run=_run)
+
+
+def _run(args: argparse.Namespace) -> tuple[int, str]:
+    from .bundle import add_to_bundle
+
+    entry = add_to_bundle(
+        args.out, args.evidence, network=args.network, query=args.query, data=args.data,
+        requirement=args.requirement, text=args.text, jobs=usable_cores(),
+    )  # fmt: skip
+    return 0, f"added {entry.verdict}\n{args.out / str(entry.evidence)}"
