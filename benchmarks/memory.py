@@ -5,8 +5,9 @@ import os
 import select
 import subprocess
 import time
-from contextlib import suppress
 from pathlib import Path
+
+from crownproof.differential.processes import tree
 
 SAMPLE_SECONDS = 0.05
 
@@ -24,15 +25,6 @@ def watch(process: subprocess.Popen, field: str, deadline: float = math.inf) -> 
     finally:
         os.close(ended)
     return peak * 1024 / 1e6
-
-
-def tree(pid: int) -> list[int]:
-    """The process, then its descendants."""
-    children = []
-    with suppress(OSError):  # it has just ended
-        for thread in os.listdir(f"/proc/{pid}/task"):
-            children += Path(f"/proc/{pid}/task/{thread}/children").read_text().split()
-    return [pid, *(each for child in children for each in tree(int(child)))]
 
 
 def _kilobytes(pid: int, field: str) -> int:

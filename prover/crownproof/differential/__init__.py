@@ -1,0 +1,1 @@
+"""Tests other verifiers against certificates."""
