@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from crownproof.instances import read_instances, stored
 from crownproof_check.errors import InputError
 from crownproof_check.onnx_reader import read_network
 
@@ -41,17 +42,20 @@ def start_ups(family: str, count: int) -> list[Instance]:
 
 
 def _read(folder: Path) -> list[Instance]:
-    verdicts, instances = _verdicts(folder), []
-    listing = folder / "instances.csv"
-    for row, cells in enumerate(filter(None, csv.reader(listing.read_text().splitlines()))):
-        if len(cells) < 2:
-            raise InputError(f"{listing}: row {row} must name a model and a query")
-        files = _stored(folder, cells[0]), _stored(folder, cells[1])
-        instances.append(Instance(folder.resolve().name, row, *files, verdicts.get(files)))
-    return instances
+    listed, verdicts = read_instances(folder / "instances.csv"), _verdicts(folder)
+    return [
+        Instance(
+            folder.resolve().name, row, each.network, each.query, verdicts.get(_key(each.network, each.query))
+        )
+        for row, each in enumerate(listed)
+    ]
 
 
-def _verdicts(folder: Path) -> dict[tuple[Path, Path], str]:
+def _key(*paths: Path) -> tuple[str, ...]:
+    return tuple(str(path).removesuffix(".gz") for path in paths)
+
+
+def _verdicts(folder: Path) -> dict[tuple[str, ...], str]:
     listing = folder / "expected.csv"
     if not listing.exists():
         return {}
@@ -59,18 +63,10 @@ def _verdicts(folder: Path) -> dict[tuple[Path, Path], str]:
     if not {"onnx", "vnnlib", "expected"} <= set(rows.fieldnames or ()):
         raise InputError(f"{listing}: it needs the columns onnx, vnnlib and expected")
     return {
-        (_stored(folder, row["onnx"]), _stored(folder, row["vnnlib"])): row["expected"]
+        _key(stored(folder, row["onnx"]), stored(folder, row["vnnlib"])): row["expected"]
         for row in rows
         if row["expected"] in ("sat", "unsat")
     }
-
-
-def _stored(folder: Path, name: str) -> Path:
-    plain = name.strip().removesuffix(".gz")
-    for path in (folder / plain, folder / f"{plain}.gz"):
-        if path.is_file():
-            return path
-    raise InputError(f"{folder / plain}: there is no such file, plain or gzipped")
 
 
 @cache
