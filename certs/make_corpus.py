@@ -13,7 +13,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent / "tests"))
 
-from generator import cuts, invalid, malformed, problems, rounding, valid  # noqa: E402
+from generator import cuts, invalid, malformed, pools, problems, rounding, valid  # noqa: E402
 
 
 def text(document):
@@ -47,7 +47,7 @@ def main():
         shutil.rmtree(HERE / folder, ignore_errors=True)
         (HERE / folder).mkdir()
     problems.write()
-    modules = (valid, rounding, invalid, malformed, cuts)
+    modules = (valid, rounding, invalid, malformed, cuts, pools)
     rows = [write(entry) for module in modules for entry in module.entries()]
     with (HERE / "corpus.csv").open("w", newline="") as file:
         index = csv.writer(file, lineterminator="\n")

@@ -11,7 +11,7 @@ from onnx.backend.test.case import node as node_cases
 
 from builders import save_model
 from crownproof_check.errors import InputError
-from crownproof_check.operators import OPERATORS
+from crownproof_check.onnx_reader import OPERATORS
 from test_onnx_reader import evaluate
 
 for operator in OPERATORS:  # importing a module registers its cases; collect_testcases() imports all, slowly
@@ -21,6 +21,12 @@ CASES = [
     for case in node_cases._NodeTestCases
     if "_expanded" not in case.name and case.model.graph.node[0].op_type in OPERATORS
 ]
+REFUSED = {  # onnxruntime computes something else than these cases expect
+    "test_averagepool_1d_dilations_same_lower": "auto_pad with dilations",
+    "test_averagepool_1d_dilations_same_upper": "auto_pad with dilations",
+    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "what ceil_mode adds",
+}
+FOUR_DIGITS = {"test_averagepool_2d_ceil_last_window_starts_on_pad"}  # its outputs are written no closer
 
 
 def is_float(value):
@@ -38,10 +44,18 @@ def variants():
 def reason_to_refuse(case, place):
     """The words that the refusal must have, or None if the case must be read."""
     (inputs, outputs), node = case.data_sets[0], case.model.graph.node[0]
+    if case.name in REFUSED:
+        return REFUSED[case.name]
+    if node.op_type == "MaxPool" and len(outputs) == 2:
+        return "Indices"
     if not is_float(outputs[0]):
         return r"arithmetic on u?int\d+ tensors is not supported"
-    if any(value.size == 0 for value in inputs):
+    if any(is_float(value) and value.size == 0 for value in inputs):
         return "has no entries"
+    if any(value.size == 0 for value in outputs):
+        return "no entries"
+    if node.op_type == "Pad" and place == 2:
+        return "constant_value must be constant"
     if node.op_type == "Gemm" and inputs[0].ndim != 2:  # allowed from opset 29
         return "not both matrices"
     if node.op_type == "Dropout" and len(inputs) == 3 and inputs[2]:
@@ -63,13 +77,15 @@ def test_case(case, place, tmp_path):
     constants = {declared.name: value for declared, value in zip(graph.input, inputs, strict=True)}
     name = "unused" if place is None else graph.input[place].name
     point = constants.pop(name, np.float32([0]))
+    count = 1 if graph.node[0].op_type == "Dropout" else len(outputs)  # a mask is no float tensor
     path = save_model(
         tmp_path / "model.onnx", graph.node, {name: point.shape}, constants,
-        [graph.output[0].name], point.dtype, case.model.opset_import[0].version,
+        [output.name for output in graph.output[:count]], point.dtype, case.model.opset_import[0].version,
     )  # fmt: skip
     if reason := reason_to_refuse(case, place):
         with pytest.raises(InputError, match=reason):
             evaluate(path, {name: point})
     else:
         found = [float(value) for value in evaluate(path, {name: point})]
-        assert found == pytest.approx(outputs[0].ravel().tolist(), rel=1e-5, abs=1e-6)
+        expected = [y for output in outputs[:count] for y in output.flat]
+        assert found == pytest.approx(expected, rel=1e-5, abs=1e-4 if case.name in FOUR_DIGITS else 1e-6)

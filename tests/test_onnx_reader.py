@@ -17,13 +17,13 @@ from onnx import helper, numpy_helper
 from builders import save_model
 from conftest import examples
 from crownproof_check.exact import Exact
-from crownproof_check.onnx_reader import read_network
-from crownproof_check.operators import OPERATORS
+from crownproof_check.onnx_reader import OPERATORS, read_network
 
 OPSETS = range(7, 26)
 SHAPES = array_shapes(min_dims=0, max_dims=4, max_side=3)
 PAIRS = mutually_broadcastable_shapes(num_shapes=2, max_dims=4, max_side=3)
 SIZES = st.integers(1, 3)
+WINDOWS = {"AveragePool", "Conv", "MaxPool"}
 DIVISORS = (-4, -1, 0.5, 1, 2)
 
 
@@ -102,7 +102,7 @@ class Graph:
 
     def variable(self, shape):
         """A tensor that depends on an input, in each of the forms that the reader treats differently."""
-        match self.pick("input", "relu", "shifted", "transposed", "broadcast", "sum"):
+        match self.pick("input", "relu", "shifted", "transposed", "broadcast", "sum", "joined"):
             case "relu":
                 return self.node("Relu", self.input(shape))
             case "shifted":
@@ -114,10 +114,17 @@ class Graph:
             case "sum":
                 x = self.input(shape)
                 return self.node("Sub", self.node("Add", x, self.constant(shape)), self.node("Relu", x))
+            case "joined" if shape and shape[0] > 1:
+                parts = self.constant((1, *shape[1:])), self.input((shape[0] - 1, *shape[1:]))
+                return self.node("Concat", *self.draw(st.permutations(parts)), axis=0)
         return self.input(shape)
 
     def operand(self, shape):
         return self.pick(self.variable, self.variable, self.constant)(shape)
+
+    def multiple(self, x, factor):
+        """x times a factor that makes its averages whole numbers."""
+        return self.node("Mul", x, self.initialiser(np.array(factor, np.float32)))
 
     def factors(self, left, right):
         """Two operands, of which at least one is constant."""
@@ -268,11 +275,135 @@ def dropout(graph, operator):
     return y
 
 
+def some_axes(graph, rank, least=1):
+    """Distinct axes in any order, each counted from either end."""
+    axes = graph.draw(st.permutations(range(rank)))[: graph.draw(st.integers(min(least, rank), rank))]
+    return [graph.pick(axis, axis - rank) if graph.opset >= 11 else axis for axis in axes]
+
+
+def pool(graph, operator):
+    rank, mode = graph.pick(2, 1, 2, 3), graph.pick(None, "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+    same, per_axis = mode in ("SAME_UPPER", "SAME_LOWER"), st.lists(SIZES, min_size=rank, max_size=rank)
+    kernel, flags = graph.draw(per_axis), st.integers(0, 1)
+    optional = {"strides": st.tuples(*(st.integers(1, k if same else k + 1) for k in kernel))}
+    if graph.opset >= 10 and mode != "VALID":
+        optional["ceil_mode"] = flags
+    if graph.opset >= (10 if operator == "MaxPool" else 19) and not same:
+        optional["dilations"] = per_axis
+    if operator == "AveragePool" or graph.opset >= 8:
+        optional["count_include_pad" if operator == "AveragePool" else "storage_order"] = flags
+    if mode in (None, "NOTSET"):
+        optional["pads"] = st.tuples(*(st.integers(0, k - 1) for k in kernel * 2))
+    attributes = graph.some(**optional)
+    sizes = []
+    for axis, k in enumerate(kernel):
+        stride, dilation = (attributes.get(name, [1] * rank)[axis] for name in ("strides", "dilations"))
+        (before, after), span = attributes.get("pads", [0] * 2 * rank)[axis::rank], (k - 1) * dilation + 1
+        size = (1 if same else max(min(dilation, span), span - before - after)) + graph.pick(*range(6 - rank))
+        while attributes.get("ceil_mode") and not same and (extra := (span - before - size - after) % stride):
+            if graph.opset >= 22 if after + extra >= span else not attributes.get("count_include_pad"):
+                break
+            size += 1  # runtimes disagree on the window that ceil_mode would add
+        sizes.append(size)
+    x = graph.operand((graph.pick(1, 2), graph.pick(1, 2), *sizes))
+    if operator == "AveragePool":
+        x = graph.multiple(x, 216)
+    return graph.node(operator, x, kernel_shape=kernel, auto_pad=mode, **attributes)
+
+
+def global_average_pool(graph, operator):
+    shape = graph.draw(array_shapes(min_dims=3, max_dims=5, max_side=3))
+    return graph.node(operator, graph.multiple(graph.operand(shape), prod(shape)))
+
+
+def reduction(graph, operator):
+    shape = graph.draw(SHAPES)
+    x, axes = graph.multiple(graph.operand(shape), prod(shape)), some_axes(graph, len(shape), least=0)
+    attributes = graph.some(keepdims=st.integers(0, 1))
+    if graph.opset < (13 if operator == "ReduceSum" else 18):
+        return graph.node(operator, x, axes=axes or None, **attributes)
+    given = [graph.integers(axes)] if axes or graph.pick(False, True) else []
+    return graph.node(operator, x, *given, **attributes, **graph.some(noop_with_empty_axes=st.integers(0, 1)))
+
+
+def slice_(graph, operator):
+    shape = graph.draw(array_shapes(max_dims=3, max_side=5))
+    axes, cuts = some_axes(graph, len(shape)), []
+    for n in (shape[axis] for axis in axes):
+        step = graph.pick(1, 2, -1, -2, 7) if graph.opset >= 10 else 1
+        first = graph.pick(*range(n))
+        ends = [*range(first + 1, n + 2), 2**63 - 1] if step > 0 else [*range(first), -n - 1, -(2**63)]
+        end = graph.pick(*ends)
+        beyond = [-n - 2] * (first == 0) + [n + 2] * (first == n - 1 and step < 0)
+        cuts.append((graph.pick(first, first - n, *beyond), graph.pick(end, end - n * (0 <= end < n)), step))
+    x, (starts, ends, steps) = graph.operand(shape), map(list, zip(*cuts, strict=True))
+    implied = axes == list(range(len(axes))) and graph.pick(False, True)
+    if graph.opset < 10:
+        return graph.node(operator, x, starts=starts, ends=ends, axes=None if implied else axes)
+    rest = ["" if implied else graph.integers(axes), *([graph.integers(steps)] * (set(steps) != {1}))]
+    return graph.node(operator, x, graph.integers(starts), graph.integers(ends), *rest)
+
+
+def along_an_axis(graph):
+    """An axis, its sizes in several parts, and a function from such a size to a shape."""
+    shape = graph.draw(SHAPES.filter(len))
+    axis, sizes = some_axes(graph, len(shape))[0], graph.draw(st.lists(SIZES, min_size=1, max_size=3))
+    return axis, sizes, lambda size: (*shape[:axis], size, *shape[axis:][1:])
+
+
+def concat(graph, operator):
+    axis, sizes, shape = along_an_axis(graph)
+    return graph.node(operator, *(graph.operand(shape(size)) for size in sizes), axis=axis)
+
+
+def split(graph, operator):
+    axis, sizes, shape = along_an_axis(graph)
+    if graph.pick(False, True):
+        last = min(sizes[0], sizes[-1]) if graph.opset >= 18 else sizes[0]
+        if -(-(length := sizes[0] * (len(sizes) - 1) + last) // len(sizes)) != sizes[0]:
+            length = sizes[0] * len(sizes)
+        count = len(sizes) if graph.opset >= 18 else None
+        y = graph.node(operator, graph.operand(shape(length)), axis=axis, num_outputs=count)
+    elif graph.opset >= 13:
+        y = graph.node(operator, graph.operand(shape(sum(sizes))), graph.integers(sizes), axis=axis or None)
+    else:
+        y = graph.node(operator, graph.operand(shape(sum(sizes))), split=sizes, axis=axis or None)
+    graph.nodes[-1].output.extend(f"{y}part{i}" for i in range(1, len(sizes)))
+    return graph.pick(*graph.nodes[-1].output)
+
+
+def gather(graph, operator):
+    axis, (n, *_), shape = along_an_axis(graph)
+    places = graph.random(graph.draw(SHAPES)[:2], range(-n if graph.opset >= 11 else 0, n))
+    places = graph.initialiser(places.astype(graph.pick(np.int64, np.int32)))
+    return graph.node(operator, graph.operand(shape(n)), places, axis=axis or None)
+
+
+def pad(graph, operator):
+    shape = graph.draw(array_shapes(max_dims=3, max_side=4))
+    mode = graph.pick(None, "constant", "edge", "reflect", *["wrap"] * (graph.opset >= 19))
+    named = graph.opset >= 18 and graph.pick(False, True)
+    axes, widths = some_axes(graph, len(shape)) if named else range(len(shape)), []
+    for n in (shape[axis] for axis in axes):
+        before = graph.draw(st.integers(1 - n, n + 1))
+        after = graph.draw(st.integers(1 - n - min(before, 0), n + 1))
+        most = n + min(before, 0) + min(after, 0) - 1 if mode == "reflect" else n + 1
+        widths.append((min(before, most), min(after, most)))
+    x, pads = graph.operand(shape), [width[side] for side in (0, 1) for width in widths]
+    if graph.opset < 11:
+        return graph.node(operator, x, pads=pads, mode=mode, value=graph.pick(None, 0.0, -2.5))
+    fill = graph.constant(()) if graph.pick(False, True) else ""
+    rest = [graph.integers(axes)] if named else []
+    return graph.node(operator, x, graph.integers(pads), fill, *rest, mode=mode)
+
+
 CASES = {
     "Add": add_or_sub, "Sub": add_or_sub, "Mul": mul_or_div, "Div": mul_or_div, "Relu": unary,
     "Identity": unary, "MatMul": matmul, "Gemm": gemm, "Conv": conv, "Flatten": flatten, "Reshape": reshape,
     "Transpose": transpose, "Squeeze": squeeze_or_unsqueeze, "Unsqueeze": squeeze_or_unsqueeze,
-    "Constant": constant, "Dropout": dropout,
+    "Constant": constant, "Dropout": dropout, "Neg": unary, "MaxPool": pool, "AveragePool": pool,
+    "GlobalAveragePool": global_average_pool, "ReduceSum": reduction, "ReduceMean": reduction,
+    "Slice": slice_, "Concat": concat, "Split": split, "Gather": gather, "Pad": pad,
 }  # fmt: skip
 
 
@@ -285,16 +416,17 @@ def confirm_operator(folder, data, operator):
     graph.confirm(folder, y, graph.node("Add", same_rank, graph.initialiser(np.zeros_like(result))))
 
 
-@pytest.mark.parametrize("operator", sorted(OPERATORS.keys() - {"Conv"}))
+@pytest.mark.parametrize("operator", sorted(OPERATORS.keys() - WINDOWS))
 @given(data=st.data())
 def test_operator(operator, tmp_path, data):
     confirm_operator(tmp_path, data, operator)
 
 
+@pytest.mark.parametrize("operator", sorted(WINDOWS))
 @examples(200)
 @given(data=st.data())
-def test_conv(tmp_path, data):
-    confirm_operator(tmp_path, data, "Conv")
+def test_operator_with_windows(operator, tmp_path, data):
+    confirm_operator(tmp_path, data, operator)
 
 
 @examples(100)
@@ -306,9 +438,17 @@ def test_graph_with_shared_values_and_several_outputs(tmp_path, data):
     values = [graph.input(shape) for _ in range(graph.pick(1, 2))]
     for _ in range(data.draw(st.integers(2, 6))):
         x = graph.pick(*reversed(values))
-        match operator := graph.pick("Relu", "Add", "Sub", "Mul", "MatMul", "Conv", "Transpose"):
+        operators = "Relu", "Add", "Sub", "Mul", "MatMul", "Conv", "Transpose", "MaxPool", "Concat"
+        match operator := graph.pick(*operators):
             case "Relu":
                 y = graph.node(operator, x)
+            case "MaxPool":
+                y = graph.node(operator, x, kernel_shape=[2, 3], pads=[1, 1, 0, 1])
+            case "Concat":
+                joined = graph.node(operator, x, graph.pick(*values), axis=(axis := graph.pick(1, 2, 3)))
+                y = graph.node(
+                    "Gather", joined, graph.integers(graph.rng.integers(2 * n, size=n).tolist()), axis=axis
+                )
             case "Add" | "Sub":
                 y = graph.node(operator, x, graph.pick(*values))
             case "Mul":

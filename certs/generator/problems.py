@@ -15,7 +15,7 @@ FOLDER = Path(__file__).resolve().parent.parent / "problems"
 ABS = (([[1], [-1]], [0, 0]), ([[1, 1]], [0]))
 # The largest bias is negative, and one weight is so large that its matrix is rounded to integers.
 EXTREME = (([[0.3], [-0.7], [1.1]], [0.001, 0.3, -5]), ([[2**35, 0.3, -0.6], [0.4, -1.3, 1.7]], [0.1, -0.2]))
-SPAN, SQUARE = [(-1, 2)], [(0, 2)] * 2
+SPAN, SQUARE, NEGATIVE = [(-1, 2)], [(0, 2)] * 2, [(-2, -1)] * 3
 PIECES = "(or (and (>= X_0 -1) (<= X_0 -0.5)) (and (>= X_0 1) (<= X_0 2)))"
 
 # The atoms of a box come first, two for each input.
@@ -54,6 +54,14 @@ QUERIES = {
     "extreme-large": ([(-0.3, 0.7)], "(>= Y_0 1e13)"),
     "convolution-large": ([(-0.3, 0.7), (-1, -0.5), (0.1, 0.2)] * 6, "(>= Y_0 50)"),
     "residual-large": ([(-1.1, 0.7), (-0.3, 0.9)], "(>= Y_0 50)"),
+    "pools-large": ([(-0.3, 0.7), (-1, -0.5), (0.1, 0.2)] * 3, "(>= Y_0 50)"),
+    "pieces-large": ([(-1.1, 0.7), (-0.3, 0.9)] * 2, "(>= Y_0 50)"),
+    "maximum-below-the-first": (NEGATIVE, "(< Y_0 X_0)"),
+    "maximum-at-most-the-first": (NEGATIVE, "(<= Y_0 X_0)"),
+    "maximum-at-least-0": (NEGATIVE, "(>= Y_0 0)"),
+    "maximum-is-the-last": (NEGATIVE, "(= Y_0 X_2)", "(> X_2 X_0)", "(> X_2 X_1)"),
+    "average-above-1": ([(0, 1)] * 3, "(> Y_0 1)"),
+    "average-at-least-1": ([(0, 1)] * 3, "(>= Y_0 1)"),
 }
 
 
@@ -107,7 +115,41 @@ def save_residual(path):
     save_model(path, nodes, {"x": [1, 2]}, constants | {"w3": uneven(3, 1), "three": np.float32(3)})
 
 
+def save_pools(path):
+    """The windows of both pools have 1, 2 and 4 taps outside the padding."""
+    nodes = [
+        make_node("Mul", ["x", "scale"], ["z"]),
+        make_node("MaxPool", ["z"], ["most"], kernel_shape=[2, 2], strides=[2, 2], ceil_mode=1),
+        make_node("AveragePool", ["most"], ["mean"], kernel_shape=[2, 2], pads=[1, 1, 0, 0]),
+        make_node("GlobalAveragePool", ["mean"], ["y"]),
+    ]
+    save_model(path, nodes, {"x": [1, 1, 3, 3]}, {"scale": uneven(3, 1)})
+
+
+def save_pieces(path):
+    """Each re-indexing that drops, repeats, pads or joins entries, and each sum."""
+    nodes = [
+        make_node("Split", ["x"], ["left", "right"], axis=1),
+        make_node("Neg", ["right"], ["negated"]),
+        make_node("Concat", ["negated", "row", "left"], ["rows"], axis=0),
+        make_node("Relu", ["rows"], ["a"]),
+        make_node("Pad", ["a", "pads", "tenth"], ["padded"]),
+        make_node("Slice", ["padded", "last", "far", "first", "last"], ["reversed"]),
+        make_node("Gather", ["reversed", "places"], ["picked"]),
+        make_node("ReduceMean", ["picked"], ["means"], axes=[0]),
+        make_node("ReduceSum", ["means"], ["y"]),
+    ]
+    lists = {"pads": [0, 1, 0, 0], "last": [-1], "far": [-9], "first": [0], "places": [0, 2, 2]}
+    constants = {name: np.int64(values) for name, values in lists.items()}
+    save_model(path, nodes, {"x": [1, 4]}, constants | {"row": uneven(1, 2), "tenth": np.float32(0.1)})
+
+
 def write():
+    save_pools(FOLDER / "pools.onnx")
+    save_pieces(FOLDER / "pieces.onnx")
+    for name, operator in (("maximum", "MaxPool"), ("average", "AveragePool")):
+        node = make_node(operator, ["x"], ["y"], kernel_shape=[4], pads=[1, 0])
+        save_model(FOLDER / f"{name}.onnx", [node], {"x": [1, 1, 3]}, {})
     save_mlp(FOLDER / "example.onnx", ([[1, 1], [-1, 2]], [1, 1]), ([[-2, 2]], [0]))
     save_mlp(FOLDER / "extreme.onnx", *EXTREME)
     save_convolution(FOLDER / "convolution.onnx")

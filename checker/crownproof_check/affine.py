@@ -40,8 +40,9 @@ class Affine:
 
     @property
     def is_view(self) -> bool:
-        """Whether each entry is one entry of a layer, plus a constant. Only `view` makes these, in order."""
-        return len(self.terms) == 1 and self.terms[0].weights is _COPY
+        """Whether each entry, in order, is one entry of a layer or padding, plus a constant."""
+        copies = len(self.terms) == 1 and self.terms[0].weights is _COPY
+        return copies and np.array_equal(self.terms[0].writes[0], np.arange(self.size))
 
 
 def within_limit(shape: Sequence[int]) -> tuple[int, ...]:
@@ -72,23 +73,28 @@ class Builder:
     def relu(self, x: Affine) -> Affine:
         return self.layer(x, relu=True) if x.terms else Affine(x.shape, x.offset.relu())
 
+    def as_view(self, x: Affine) -> Affine:
+        """x as a view or a constant."""
+        return self.layer(x) if x.terms and not x.is_view else x
+
     def reindex(self, x: Affine, index: Index) -> Affine:
-        """The tensor of the shape of `index`, whose entries are those of x at `index`."""
+        """The tensor of the shape of `index`, whose entries are those of x at `index`. `PADDING` is zero."""
+        if not index.size:
+            raise ValueError("a tensor has no entries")
         flat = index.ravel()
+        offset = x.offset[flat].only(flat != PADDING)
         if not x.terms:
-            return Affine(index.shape, x.offset[flat])
+            return Affine(index.shape, offset)
         if x.is_view:
-            return view(x.terms[0].source, x.terms[0].reads[0, flat].reshape(index.shape), x.offset[flat])
+            return view(x.terms[0].source, np.append(x.terms[0].reads, PADDING)[index], offset)
         if not np.array_equal(np.sort(flat), np.arange(x.size)):
             return self.reindex(self.layer(x), index)
         moved = np.argsort(flat)
-        return Affine(index.shape, x.offset[flat], tuple(replace(t, writes=moved[t.writes]) for t in x.terms))
+        return Affine(index.shape, offset, tuple(replace(t, writes=moved[t.writes]) for t in x.terms))
 
     def linear(self, x: Affine, blocks: Sequence[Block], shape: tuple[int, ...]) -> Affine:
         """The sum of the blocks applied to x. They read x's flattened entries."""
-        if x.terms and not x.is_view:
-            x = self.layer(x)
-        offset = Exact.zeros(prod(shape), 1)
+        x, offset = self.as_view(x), Exact.zeros(prod(shape), 1)
         if (x.offset.num != 0).any():
             shares = (Term(0, *block).forward(x.offset.reshape(-1, 1), len(offset)) for block in blocks)
             offset = sum(shares, offset)
@@ -123,13 +129,18 @@ class Builder:
 
     def finish(self, outputs: Sequence[Affine]) -> tuple[Layer, ...]:
         """All layers, ending in one that holds the outputs one after another."""
-        terms: list[Term] = []
-        start = 0
-        for output in outputs:
-            terms += [replace(term, writes=term.writes + start) for term in output.terms]
-            start += output.size
-        self.layer(Affine((start,), concatenate([output.offset for output in outputs]), tuple(terms)))
+        self.layer(join(outputs))
         return tuple(self.layers)
+
+
+def join(parts: Sequence[Affine]) -> Affine:
+    """The vector of their flattened entries, one part after another."""
+    terms: list[Term] = []
+    start = 0
+    for part in parts:
+        terms += [replace(term, writes=term.writes + start) for term in part.terms]
+        start += part.size
+    return Affine((start,), concatenate([part.offset for part in parts]), tuple(terms))
 
 
 def scale(x: Affine, factor: Exact) -> Affine:

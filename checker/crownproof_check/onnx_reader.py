@@ -1,7 +1,7 @@
 """Reads an ONNX file as the function that it denotes over the reals."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from math import prod
 from pathlib import Path
@@ -11,15 +11,44 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
-from . import files, limits
+from . import files, limits, operators, shapes, windows
 from .affine import Affine, Builder, indices, short_enough, view
 from .errors import InputError
 from .network import Network
-from .operators import OPERATORS, Value, from_floats
+from .operators import Value, from_floats
 
 OPSETS = range(7, 30)  # before these, Add and Gemm broadcast differently, and Dropout is random by default
 DOMAINS = ("", "ai.onnx")
 FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
+OPERATORS: dict[str, Callable[..., Value | list[Value]]] = {
+    "Add": operators.add,
+    "AveragePool": windows.average_pool,
+    "Concat": shapes.concat,
+    "Constant": operators.constant,
+    "Conv": windows.conv,
+    "Div": operators.div,
+    "Dropout": operators.dropout,
+    "Flatten": shapes.flatten,
+    "Gather": shapes.gather,
+    "Gemm": operators.gemm,
+    "GlobalAveragePool": windows.global_average_pool,
+    "Identity": operators.identity,
+    "MatMul": operators.matmul,
+    "MaxPool": windows.max_pool,
+    "Mul": operators.mul,
+    "Neg": operators.neg,
+    "Pad": shapes.pad,
+    "ReduceMean": operators.reduce_mean,
+    "ReduceSum": operators.reduce_sum,
+    "Relu": operators.relu,
+    "Reshape": shapes.reshape,
+    "Slice": shapes.slice_,
+    "Split": shapes.split,
+    "Squeeze": shapes.squeeze,
+    "Sub": operators.sub,
+    "Transpose": shapes.transpose,
+    "Unsqueeze": shapes.unsqueeze,
+}
 
 
 def read_network(path: Path) -> Network:
@@ -71,10 +100,7 @@ class _Reader:
         self.define_inputs(model.graph)
         for number, node in enumerate(model.graph.node):
             with self.at(_describe(number, node)):
-                result = self.apply(node)
-                self.define(node.output[0], result)
-                for mask in filter(None, node.output[1:]):  # Dropout's, which keeps everything
-                    self.define(mask, np.ones(result.shape, dtype=bool))
+                self.apply(node)
         outputs = []
         for output in model.graph.output:
             with self.at(f"output {output.name!r}"):
@@ -110,16 +136,26 @@ class _Reader:
             raise InputError(f"{self.path}: the model has no input")
         self.graph = Builder(start)
 
-    def apply(self, node: onnx.NodeProto) -> Value:
+    def apply(self, node: onnx.NodeProto) -> None:
         operator = OPERATORS[node.op_type]
         inputs = [self.value(name) if name else None for name in node.input]
         attributes = {attribute.name: self.attribute(attribute) for attribute in node.attribute}
         node.domain = ""
         onnx.checker.check_node(node, self.standard)  # operands and attributes, against this opset's schema
-        result = operator(self.graph, *inputs, **attributes)
-        if isinstance(result, Affine):
-            short_enough(result.offset)
-        return result
+        if node.op_type == "Split":
+            attributes["outputs"] = len(node.output)
+        if node.op_type in ("AveragePool", "MaxPool"):
+            attributes["opset"] = self.standard.opset_imports[""]
+        if node.op_type == "MaxPool" and any(node.output[1:]):
+            raise ValueError("the Indices output is not supported")
+        results = operator(self.graph, *inputs, **attributes)
+        for name, result in zip(
+            node.output, results if isinstance(results, list) else [results], strict=False
+        ):
+            if isinstance(result, Affine):
+                short_enough(result.offset)
+            if name:
+                self.define(name, result)
 
     def define(self, name: str, value: Value) -> None:
         if name in self.values:

@@ -1,17 +1,18 @@
-"""ONNX operators over the reals. Inputs are positional parameters, and attributes keyword ones.
+"""ONNX's arithmetic operators over the reals. The others are in `shapes` and `windows`.
 
-An operator raises ValueError for anything that it does not define.
+Inputs are positional parameters, and attributes keyword ones. An operator raises ValueError for
+anything that it does not define.
 """
 
 from collections.abc import Callable, Sequence
 from math import prod
+from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from flint import fmpq
 
 from .affine import Affine, Builder, indices, scale, within_limit
 from .exact import ONE, Array, Exact
-from .network import PADDING
 
 Value = Affine | Array  # integer and boolean tensors stay numpy arrays: they only describe shapes
 
@@ -33,55 +34,75 @@ def from_floats(array: Array) -> Affine:
     return Affine(array.shape, Exact(mantissa.astype(kind) << (exponent - least).astype(kind), 2**-least))
 
 
-def _real(x: Value) -> Affine:
+def real(x: Value) -> Affine:
     if not isinstance(x, Affine):
         raise ValueError(f"arithmetic on {x.dtype} tensors is not supported")
     return x
 
 
-def _constant(x: Value, role: str) -> Affine:
-    if _real(x).terms:
+def fixed(x: Value, role: str) -> Affine:
+    if real(x).terms:
         raise ValueError(f"{role} must be constant")
-    return _real(x)
+    return real(x)
 
 
-def _integers(x: Value | Sequence[int]) -> tuple[int, ...]:
+def integers(x: Value | Sequence[int]) -> tuple[int, ...]:
     if isinstance(x, Affine):
         raise ValueError("shapes and axes must be constant integers")
     return tuple(int(entry) for entry in x)
 
 
-def _move(graph: Builder, x: Value, move: Callable[[Array], Array]) -> Value:
-    return graph.reindex(x, move(x.index)) if isinstance(x, Affine) else move(x)
+def distinct_axes(x: Value, axes: Sequence[int]) -> list[int]:
+    """Each axis counted from the front."""
+    rank = len(x.shape)
+    if not all(-rank <= axis < rank for axis in axes) or len({axis % rank for axis in axes}) < len(axes):
+        raise ValueError(f"axes {list(axes)} repeat, or are out of range for shape {x.shape}")
+    return [axis % rank for axis in axes]
+
+
+def flag(name: str, value: int) -> bool:
+    if value not in (0, 1):
+        raise ValueError(f"{name} must be 0 or 1")
+    return value == 1
+
+
+def move(graph: Builder, x: Value, how: Callable[[Array], Array]) -> Value:
+    """Re-indexing: numpy moves the indices of x's entries."""
+    moved = np.asarray(how(x.index if isinstance(x, Affine) else x))
+    return graph.reindex(x, moved) if isinstance(x, Affine) else moved
 
 
 def add(graph: Builder, x: Value, y: Value, /) -> Value:
-    return graph.add(_real(x), _real(y))
+    return graph.add(real(x), real(y))
+
+
+def neg(graph: Builder, x: Value, /) -> Value:
+    return scale(real(x), -ONE)
 
 
 def sub(graph: Builder, x: Value, y: Value, /) -> Value:
-    return graph.add(_real(x), scale(_real(y), -ONE))
+    return add(graph, x, neg(graph, y))
 
 
 def mul(graph: Builder, x: Value, y: Value, /) -> Value:
-    if _real(y).terms:
+    if real(y).terms:
         x, y = y, x
-    return graph.multiply(_real(x), _constant(y, "one factor"))
+    return graph.multiply(real(x), fixed(y, "one factor"))
 
 
 def div(graph: Builder, x: Value, y: Value, /) -> Value:
-    divisors = _constant(y, "the divisor").offset.rationals()
+    divisors = fixed(y, "the divisor").offset.rationals()
     if not all(divisors):
         raise ValueError("division by zero")
-    return graph.multiply(_real(x), Affine(y.shape, Exact.of([1 / divisor for divisor in divisors])))
+    return graph.multiply(real(x), Affine(y.shape, Exact.of([1 / divisor for divisor in divisors])))
 
 
 def relu(graph: Builder, x: Value, /) -> Value:
-    return graph.relu(_real(x))
+    return graph.relu(real(x))
 
 
 def matmul(graph: Builder, x: Value, y: Value, /) -> Affine:
-    x, y = _real(x), _real(y)
+    x, y = real(x), real(y)
     left, right = x.index, y.index
     if not x.shape or not y.shape or x.shape[-1] != y.shape[-2:][0]:
         raise ValueError(f"cannot multiply shapes {x.shape} and {y.shape}")
@@ -94,7 +115,7 @@ def matmul(graph: Builder, x: Value, y: Value, /) -> Affine:
     )
     out = indices(batch + rows + cols).reshape(-1, prod(rows), prod(cols))
     if y.terms:
-        x, y = y, _constant(x, "one factor")
+        x, y = y, fixed(x, "one factor")
         blocks = [(y.offset[i], j, k) for i, j, k in zip(left, right, out, strict=True)]
     else:
         blocks = [(y.offset[j.T], i.T, k.T) for i, j, k in zip(left, right, out, strict=True)]
@@ -107,98 +128,31 @@ def gemm(
 ) -> Value:  # fmt: skip
     if len(x.shape) != 2 or len(y.shape) != 2:
         raise ValueError(f"shapes {x.shape} and {y.shape} are not both matrices")
-    product = matmul(graph, transpose(graph, x) if transA else x, transpose(graph, y) if transB else y)
-    product = scale(product, from_floats(np.array(alpha)).offset)
+    x, y = move(graph, x, np.transpose) if transA else x, move(graph, y, np.transpose) if transB else y
+    product = scale(matmul(graph, x, y), from_floats(np.array(alpha)).offset)
     if c is None:
         return product
-    addend = graph.broadcast(_real(c), product.shape)
+    addend = graph.broadcast(real(c), product.shape)
     return graph.add(product, scale(addend, from_floats(np.array(beta)).offset))
 
 
-def conv(
-    graph: Builder, x: Value, w: Value, b: Value | None = None, /,
-    *, auto_pad: bytes = b"NOTSET", dilations: Sequence[int] = (), group: int = 1,
-    kernel_shape: Sequence[int] = (), pads: Sequence[int] = (), strides: Sequence[int] = (),
-) -> Value:  # fmt: skip
-    x, w = _real(x), _constant(w, "the kernel")
-    rank, kernel = len(x.shape) - 2, w.shape[2:]
-    if rank < 1 or len(kernel) != rank or tuple(kernel_shape or kernel) != kernel:
-        raise ValueError(f"a kernel of shape {w.shape} does not fit shape {x.shape} or kernel_shape")
-    if group < 1 or x.shape[1] != w.shape[1] * group or w.shape[0] % group:
-        raise ValueError(f"shapes {x.shape} and {w.shape} do not make {group} group(s)")
-    strides, dilations = strides or [1] * rank, dilations or [1] * rank
-    if len(strides) != rank or min(*strides, *dilations) < 1:
-        raise ValueError("strides and dilations must be positive, one for each axis")
-    spans = [(k - 1) * d + 1 for k, d in zip(kernel, dilations, strict=True)]
-
-    padding = _padding(auto_pad, pads, x.shape[2:], spans, strides)
-    within_limit([*x.shape[:2], *(n + sum(pad) for n, pad in zip(x.shape[2:], padding, strict=True))])
-    padded = np.pad(x.index, [(0, 0), (0, 0), *padding], constant_values=PADDING)
-    windows = sliding_window_view(padded, spans, axis=tuple(range(2, 2 + rank)))
-    windows = windows[:, :, *(slice(None, None, step) for step in (*strides, *dilations))]
-    shape = (x.shape[0], w.shape[0], *windows.shape[2 : 2 + rank])
-    within_limit(windows.shape)
-    # From (image, channel, pixel..., tap...) to (channel, tap..., image, pixel...).
-    reads = np.moveaxis(windows, [1, *range(-rank, 0)], range(rank + 1)).reshape(group, prod(w.shape[1:]), -1)
-    writes = indices(shape).swapaxes(0, 1).reshape(group, w.shape[0] // group, -1)
-    weights = w.offset.reshape(group, w.shape[0] // group, -1)
-    result = graph.linear(x, [(weights[g], reads[g], writes[g]) for g in range(group)], shape)
-    if b is None:
-        return result
-    if b.shape != w.shape[:1]:
-        raise ValueError(f"the bias has shape {b.shape}, not {w.shape[:1]}")
-    return add(graph, result, _move(graph, b, lambda i: i.reshape(-1, *[1] * rank)))
+def reduce_sum(
+    graph: Builder, x: Value, given: Value | None = None, /,
+    *, axes: Sequence[int] = (), keepdims: int = 1, noop_with_empty_axes: int = 0,
+) -> Affine:  # fmt: skip
+    x, keep, chosen = real(x), flag("keepdims", keepdims), integers(axes if given is None else given)
+    if flag("noop_with_empty_axes", noop_with_empty_axes) and not chosen:
+        return x
+    summed = distinct_axes(x, chosen or range(len(x.shape)))
+    shape = tuple(1 if axis in summed else n for axis, n in enumerate(x.shape) if keep or axis not in summed)
+    reads = np.moveaxis(x.index, sorted(summed), range(len(summed))).reshape(-1, prod(shape))
+    ones = Exact(np.ones((1, len(reads)), np.int64))
+    return graph.linear(x, [(ones, reads, indices(shape).reshape(1, -1))], shape)
 
 
-def _padding(
-    mode: bytes, pads: Sequence[int], sizes: Sequence[int], spans: Sequence[int], strides: Sequence[int]
-) -> list[tuple[int, int]]:
-    rank = len(sizes)
-    if mode == b"NOTSET" and pads:
-        if len(pads) != 2 * rank:
-            raise ValueError(f"pads must have {2 * rank} entries")
-        return list(zip(pads[:rank], pads[rank:], strict=True))
-    if any(pads):
-        raise ValueError("pads and auto_pad cannot be used together")
-    if mode in (b"NOTSET", b"VALID"):
-        return [(0, 0)] * rank
-    if mode not in (b"SAME_UPPER", b"SAME_LOWER"):
-        raise ValueError(f"unknown auto_pad {mode.decode(errors='replace')!r}")
-    totals = [(n - 1) // s * s + span - n for n, span, s in zip(sizes, spans, strides, strict=True)]
-    if min(totals) < -2:
-        raise ValueError("runtimes disagree on auto_pad when a stride is this much longer than the kernel")
-    totals = [max(total, 0) for total in totals]
-    return [(t // 2, t - t // 2) if mode == b"SAME_UPPER" else (t - t // 2, t // 2) for t in totals]
-
-
-def flatten(graph: Builder, x: Value, /, *, axis: int = 1) -> Value:
-    if abs(axis) > len(x.shape):
-        raise ValueError(f"axis {axis} is out of range")
-    return _move(graph, x, lambda i: i.reshape(prod(x.shape[:axis]), -1))
-
-
-def reshape(graph: Builder, x: Value, shape: Value, /, *, allowzero: int = 0) -> Value:
-    sizes = [x.shape[axis] if n == 0 and not allowzero else n for axis, n in enumerate(_integers(shape))]
-    if any(n < -1 for n in sizes):
-        raise ValueError(f"{sizes} is not a shape")
-    return _move(graph, x, lambda i: i.reshape(sizes))
-
-
-def transpose(graph: Builder, x: Value, /, *, perm: Sequence[int] | None = None) -> Value:
-    return _move(graph, x, lambda i: i.transpose(perm))
-
-
-def squeeze(
-    graph: Builder, x: Value, given: Value | None = None, /, *, axes: Sequence[int] | None = None
-) -> Value:
-    chosen = axes if given is None else given
-    if chosen is not None and not _integers(chosen):
-        raise ValueError("runtimes disagree on an empty list of axes")
-    return _move(graph, x, lambda i: i.squeeze(None if chosen is None else _integers(chosen)))
-
-
-def unsqueeze(graph: Builder, x: Value, given: Value | None = None, /, *, axes: Sequence[int] = ()) -> Value:
-    return _move(graph, x, lambda i: np.expand_dims(i, _integers(axes if given is None else given)))
+def reduce_mean(graph: Builder, x: Value, given: Value | None = None, /, **attributes: Any) -> Value:
+    total = reduce_sum(graph, x, given, **attributes)
+    return scale(total, Exact.of([fmpq(total.size, x.size)]))
 
 
 def constant(graph: Builder, /, **attributes: object) -> Value:
@@ -219,27 +173,7 @@ def identity(graph: Builder, x: Value, /) -> Value:
 def dropout(
     graph: Builder, x: Value, rate: Value | None = None, training: Value | None = None, /,
     *, ratio: float = 0.5, seed: int = 0,
-) -> Value:  # fmt: skip
+) -> list[Value]:  # fmt: skip
     if isinstance(training, Affine) or (training is not None and training.any()):
         raise ValueError("training mode is random; export the model in evaluation mode")
-    return x
-
-
-OPERATORS: dict[str, Callable[..., Value]] = {
-    "Add": add,
-    "Constant": constant,
-    "Conv": conv,
-    "Div": div,
-    "Dropout": dropout,
-    "Flatten": flatten,
-    "Gemm": gemm,
-    "Identity": identity,
-    "MatMul": matmul,
-    "Mul": mul,
-    "Relu": relu,
-    "Reshape": reshape,
-    "Squeeze": squeeze,
-    "Sub": sub,
-    "Transpose": transpose,
-    "Unsqueeze": unsqueeze,
-}
+    return [x, np.ones(x.shape, dtype=bool)]  # the mask keeps everything
