@@ -11,6 +11,7 @@ from .result import Progress, Result, Witness
 
 if TYPE_CHECKING:
     from .bundle import add_to_bundle
+    from .differential.referee import judge_witness
     from .statistics.claim import NoClaim
     from .statistics.combination import combine
     from .statistics.conformal import conformal
@@ -31,6 +32,7 @@ _LAZY = {
     "conformal_samples": "statistics.samples",
     "diffusion_denoiser": "statistics.denoising",
     "hoeffding_samples": "statistics.samples",
+    "judge_witness": "differential.referee",
     "plan": "statistics.trajectories",
     "predict": "statistics.smoothing",
     "scenario": "statistics.scenario",
@@ -53,6 +55,7 @@ __all__ = [
     "conformal_samples",
     "diffusion_denoiser",
     "hoeffding_samples",
+    "judge_witness",
     "plan",
     "predict",
     "scenario",

@@ -11,6 +11,7 @@ from crownproof_check.errors import InputError
 from crownproof_check.version import __version__
 
 from . import bundle_command, verify_command
+from .differential import witness_command
 from .statistics import commands as statistics_commands
 
 
@@ -24,6 +25,7 @@ def _parser() -> argparse.ArgumentParser:
     verify_command.add(commands)
     statistics_commands.add(commands)
     bundle_command.add(commands)
+    witness_command.add(commands)
     return parser
 
 

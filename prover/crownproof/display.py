@@ -4,6 +4,7 @@ import json
 import math
 import shutil
 import sys
+from collections.abc import Sequence
 from dataclasses import asdict
 from decimal import Context, Decimal
 from fractions import Fraction
@@ -67,7 +68,7 @@ def as_json(result: Result) -> str:
             "verdict": result.verdict,
             "vacuous": result.vacuous,
             "witness": witness
-            and vars(witness) | {k: list(map(_fraction, vars(witness)[k])) for k in ("inputs", "outputs")},
+            and vars(witness) | {k: list(map(fraction, vars(witness)[k])) for k in ("inputs", "outputs")},
             "proof": result.proof and str(result.proof),
             "reason": result.reason,
             "refusals": result.refusals,
@@ -95,11 +96,15 @@ def _reached(progress: Progress) -> str:
     )
 
 
-def _assignment(witness: Witness) -> list[str]:
+def assignment(inputs: Sequence[Fraction], outputs: Sequence[Fraction]) -> list[str]:
     """The competition's layout. Inputs are exact, and outputs have 17 significant digits."""
-    pairs = [f"(X_{i} {_exactly(value)})" for i, value in enumerate(witness.inputs)]
-    pairs += [f"(Y_{i} {_decimal(value, 17):f})" for i, value in enumerate(witness.outputs)]
-    lines = ("(" + "\n ".join(pairs) + ")").split("\n")
+    pairs = [f"(X_{i} {_exactly(value)})" for i, value in enumerate(inputs)]
+    pairs += [f"(Y_{i} {_decimal(value, 17):f})" for i, value in enumerate(outputs)]
+    return ("(" + "\n ".join(pairs) + ")").split("\n")
+
+
+def _assignment(witness: Witness) -> list[str]:
+    lines = assignment(witness.inputs, witness.outputs)
     if not witness.is_float32:
         lines.append("; this input is not a float32 point, and none was found beside it")
     elif not witness.holds_in_float32:
@@ -115,9 +120,9 @@ def _decimal(value: Fraction, digits: int) -> Decimal:
 
 def _exactly(value: Fraction) -> str:
     decimal = _decimal(value, value.numerator.bit_length() + value.denominator.bit_length())
-    return f"{decimal:f}" if Fraction(decimal) == value else f"(/ {_fraction(value).replace('/', ' ')})"
+    return f"{decimal:f}" if Fraction(decimal) == value else f"(/ {fraction(value).replace('/', ' ')})"
 
 
-def _fraction(value: Fraction) -> str:
+def fraction(value: Fraction) -> str:
     """Through Decimal, since `str` refuses integers of many digits."""
     return f"{Decimal(value.numerator)}/{Decimal(value.denominator)}".removesuffix("/1")

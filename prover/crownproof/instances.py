@@ -64,18 +64,18 @@ def require_files(instances: list[Instance], source: str) -> None:
 
 def stored(folder: Path, cell: str) -> Path:
     """The file that a cell names: as it is written if that exists, or else with or without .gz."""
-    plain = _file_name(cell)
+    plain = file_name(cell)
     options = [folder / name for name in (cell, cell.replace("\\", "/"), plain, f"{plain}.gz")]
     return next(filter(os.path.isfile, options), folder / plain)
 
 
-def _file_name(cell: str) -> str:
+def file_name(cell: str) -> str:
     return posixpath.normpath(cell.strip().replace("\\", "/")).removesuffix(".gz")
 
 
 def _instances(folder: Path, text: str) -> list[Instance]:
     delimiter = max(DELIMITERS, key=lambda each: _fit(text, each))
-    columns, rows = _columns(_rows(text, delimiter, strict=True))
+    columns, rows = _columns(split_rows(text, delimiter, strict=True))
     if not rows:
         raise ValueError("it lists no instances")
     instances, uses = [], Counter[str]()
@@ -88,11 +88,11 @@ def _instances(folder: Path, text: str) -> list[Instance]:
         row = dict.fromkeys(COLUMNS, "") | dict(zip(columns, cells, strict=False))
         if not (row["model"] and row["query"]):
             raise ValueError(f"row {number} must name a model and a query, but holds {cells}")
-        if _file_name(row["model"]).endswith(".vnnlib") or _file_name(row["query"]).endswith(".onnx"):
+        if file_name(row["model"]).endswith(".vnnlib") or file_name(row["query"]).endswith(".onnx"):
             raise ValueError(f"row {number} has its model and its query in each other's columns")
         if any(re.search(r"(?s)[\r\n].*\.onnx.*\.vnnlib", cell) for cell in cells):
             raise ValueError(f"row {number} has a quoted cell that hides whole rows")
-        name = f"{_file_name(row['query'])} on {_file_name(row['model'])}"
+        name = f"{file_name(row['query'])} on {file_name(row['model'])}"
         name += f" for {row['requirement']}" * bool(row["requirement"])
         uses[name] += 1
         while uses[name] > 1:
@@ -104,7 +104,7 @@ def _instances(folder: Path, text: str) -> list[Instance]:
     return instances
 
 
-def _rows(text: str, delimiter: str, strict: bool) -> Rows:
+def split_rows(text: str, delimiter: str, strict: bool) -> Rows:
     """Those that are not blank, without the spaces around their cells or the empty cells at their ends."""
     lines = io.StringIO(text.replace("\r\r\n", "\n"), newline=None)
     reader, rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict), Rows()
@@ -122,19 +122,19 @@ def _rows(text: str, delimiter: str, strict: bool) -> Rows:
 
 def _fit(text: str, delimiter: str) -> tuple[bool, int, int]:
     """How well a delimiter reads the text: by a header, then by whole file names, then by rows split."""
-    rows = [cells for _, cells in _rows(text[: 2**16], delimiter, strict=False)]
+    rows = [cells for _, cells in split_rows(text[: 2**16], delimiter, strict=False)]
     named = sum(bool(re.search(r"\.onnx(\.gz)?$", cells[0])) for cells in rows)
     return any(map(_is_header, rows)), named, sum(len(cells) > 1 for cells in rows)
 
 
-def _column(cell: str) -> str:
+def column_of(cell: str) -> str:
     """The column that a header's cell names. Any other is not read."""
     words = " ".join(re.findall(r"[^\W_]+", normalize("NFKC", cell).casefold()))
     return next((name for name, pattern in COLUMNS.items() if re.fullmatch(pattern, words)), "")
 
 
 def _is_header(cells: list[str]) -> bool:
-    return {"model", "query"} <= set(map(_column, cells)) and not _names_files(cells)
+    return {"model", "query"} <= set(map(column_of, cells)) and not _names_files(cells)
 
 
 def _names_files(cells: list[str]) -> bool:
@@ -145,7 +145,7 @@ def _columns(rows: Rows) -> tuple[list[str], Rows]:
     """What each column holds, and the rows of instances. A header may stand under a title."""
     for place, (number, cells) in enumerate(rows):
         if _is_header(cells):
-            columns = list(map(_column, cells))
+            columns = list(map(column_of, cells))
             for column, cell in zip(columns, cells, strict=True):
                 if column and columns.count(column) > 1:
                     raise ValueError(f"row {number} has more than one column for the {column}")
