@@ -2,7 +2,9 @@
 
 Each mutant is one small change to a temporary copy of the checker. It is killed if a test then fails.
 Mutants listed in equivalent_mutants.toml are not run. The exit status is 1 if any other survives, or
-if that file lists one that no longer exists. With WORDs, only mutants whose name has one are run.
+if that file lists one that no longer exists. With WORDs, only mutants whose name has one are run:
+`statistics.` selects the rules of statistical records.
+Of a receipt's wording, only the numbers that are rounded up or down are mutated.
 """
 
 import argparse
@@ -25,14 +27,16 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 ARITHMETIC = ["exact.py", "network.py"]
 MODULES = [*ARITHMETIC, "inequality.py", "rules.py", "duties.py", "context.py", "tree.py", "check.py"]
-LIBRARIES = ["flint", "hypothesis.strategies", "jsonschema", "msgspec", "numpy", "onnx", "pytest"]
+RECORD_RULES = "conformal scores trajectories scenario validation smoothing noise votes combination tails"
+STATISTICS = [f"statistics/{name}.py" for name in f"{RECORD_RULES} guarantee evidence records check".split()]
+LIBRARIES = ["flint", "hypothesis.strategies", "jsonschema", "mpmath", "msgspec", "numpy", "onnx", "pytest"]
 SLOWER_TESTS = [
     "test_corpus.py::test_the_checker",
     "test_naive_agreement.py::test_the_tightest_lemma_is_the_same",
     "test_representations.py::test_a_bound_does_not_depend_on_its_batch",
     "test_representations.py::test_leaving_out_dead_and_linear_variables_changes_no_bound",
 ]
-CPU_SECONDS, MEMORY_BYTES = 60, 2**32
+CPU_SECONDS, STATISTICS_SECONDS, MEMORY_BYTES = 60, 10, 2**32
 
 OPERATORS = {
     ast.Add: [ast.Sub], ast.Sub: [ast.Add], ast.Mult: [ast.Add], ast.Div: [ast.Mult], ast.Pow: [ast.Mult],
@@ -46,9 +50,17 @@ OPERATORS = {
 PAIRS = [
     ("min", "max"), ("minimum", "maximum"), ("any", "all"), ("floor", "ceil"), ("lower", "upper"),
     ("low", "high"), ("positive", "negative"), ("above", "below"), ("ZERO", "ONE"), ("reads", "writes"),
+    ("up", "down"),
 ]  # fmt: skip
 OPPOSITE = dict(PAIRS) | {second: first for first, second in PAIRS}
 DROPPED_FUNCTIONS, DROPPED_METHODS = {"abs", "unit", "reversed", "_narrow"}, {"relu", "floor", "ceil"}
+# The statistical rules' variables and functions that hold only the text of a receipt, or of a refusal.
+WORDING = {
+    "guarantees", "random", "assumptions", "computed", "data", "among", "of", "how", "why", "side", "read",
+    "weights", "summands", "requirement", "FORMULAS", "ROLES", "describe", "randomness", "_form", "_vector",
+    "__str__", "scale", "word",
+}  # fmt: skip
+ROUNDED = {"up", "down", "chance", "_confidence_anyway"}
 
 
 def changed(node, **fields):
@@ -91,12 +103,51 @@ def variants(node):
             yield ast.Pass()
 
 
+def inert(node):
+    """The parts of a node of the statistical rules that only make text, or set a class's options."""
+    match node:
+        case ast.Call(func=ast.Name(id="need"), args=[_, _, detail]):
+            yield detail
+        case ast.Raise(exc=ast.Call() as error):
+            yield error
+        case ast.Assign(targets=[ast.Tuple(elts=names)], value=ast.Tuple(elts=values)):
+            yield from (
+                value for name, value in zip(names, values, strict=False) if ast.unparse(name) in WORDING
+            )
+        case ast.Assign(targets=[name]) | ast.AugAssign(target=name) if ast.unparse(name) in WORDING:
+            yield node
+        case ast.Expr(value=ast.Call(func=ast.Attribute(value=name, attr="append"))):
+            yield from [node] * (ast.unparse(name).rpartition(".")[2] in WORDING)
+        case ast.ClassDef(keywords=keywords):
+            yield from keywords
+        case ast.FunctionDef(name=name) if name in WORDING:
+            yield node
+        case ast.If(test=test, body=body, orelse=[]) if all(each in inert(each) for each in body):
+            yield test
+
+
+def unmutated(module, tree):
+    def within(roots):
+        return {node for root in roots for node in ast.walk(root)}
+
+    hidden = within(node for node in ast.walk(tree) if isinstance(node, ast.JoinedStr))
+    if module not in STATISTICS:
+        return hidden
+    hidden |= within(text for node in ast.walk(tree) for text in inert(node))
+    calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
+    refusals = within(text for call in calls for text in inert(call))
+    rounded = [call for call in calls if ast.unparse(call.func) in ROUNDED and call not in refusals]
+    return hidden - within(
+        part for call in rounded for part in (call.func, *call.args) if not isinstance(part, ast.JoinedStr)
+    )
+
+
 def places(node, scope=()):
-    """Each (scope, parent, child, function that replaces the child), leaving out annotations and texts."""
+    """Each (scope, parent, child, function that replaces the child), leaving out annotations."""
     if isinstance(node, ast.FunctionDef | ast.ClassDef):
         scope = (*scope, node.name)
     for field, value in ast.iter_fields(node):
-        if field in ("annotation", "returns", "decorator_list") or isinstance(node, ast.JoinedStr):
+        if field in ("annotation", "returns", "decorator_list"):
             continue
         holder, keys = (value, range(len(value))) if isinstance(value, list) else (vars(node), [field])
         for key in keys:
@@ -112,12 +163,13 @@ def headline(node):
 def mutants(module, source):
     """Each (name, tree). A name quotes the code, so it outlasts edits elsewhere. The tree is reused."""
     tree, seen = ast.parse(source), Counter()
-    for scope, parent, child, put in list(places(tree)):
+    hidden, prefix = unmutated(module, tree), module[:-3].replace("/", ".")
+    for scope, parent, child, put in [place for place in places(tree) if place[2] not in hidden]:
         small = isinstance(child, ast.Constant | ast.Name | ast.Attribute)
         before = headline(parent if small else child)
         for variant in variants(child):
             put(variant)
-            name = f"{'.'.join([module[:-3], *scope])}: {before} => {headline(parent if small else variant)}"
+            name = f"{'.'.join([prefix, *scope])}: {before} => {headline(parent if small else variant)}"
             seen[name] += 1
             yield name if seen[name] == 1 else f"{name} #{seen[name]}", tree
         put(child)
@@ -128,13 +180,20 @@ def tests_pass(module, quick):
     import pytest
 
     import crownproof_check
-    import test_corpus
 
     assert Path(crownproof_check.__file__).is_relative_to(Path.cwd())
-    for row in [*test_corpus.VALID, *test_corpus.INVALID]:
-        assert test_corpus.ask(test_corpus.verdict, row) == row["verdict"]
-    files = [*["test_exact.py"] * (module in ARITHMETIC), "test_rules.py"]
-    files += [] if quick else SLOWER_TESTS
+    if module in STATISTICS:
+        corpus, files = importlib.import_module("test_statistics_corpus"), ["test_statistics_rules.py"]
+    else:
+        corpus = importlib.import_module("test_corpus")
+        files = [
+            *["test_exact.py"] * (module in ARITHMETIC),
+            "test_rules.py",
+            *([] if quick else SLOWER_TESTS),
+        ]
+    topic = Path(module).stem[:8]  # the entries that name it are the likeliest to kill
+    for row in sorted([*corpus.VALID, *corpus.INVALID], key=lambda row: topic not in row.get("record", "")):
+        assert corpus.ask(corpus.verdict, row) == row["verdict"]
     options = ["-xq", "--assert=plain", "--tb=no", "-p", "no:cacheprovider"]
     return pytest.main([*options, *(f"tests/{file}" for file in files)]) == 0
 
@@ -145,7 +204,8 @@ def outcome(module, quick):
         passed = False
         try:
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-            resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS + 1))
+            seconds = STATISTICS_SECONDS if module in STATISTICS else CPU_SECONDS
+            resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds + 1))
             resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
             for stream in (1, 2):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
@@ -173,10 +233,10 @@ def main():
         package = Path.cwd() / "checker/crownproof_check"
         sys.path[:0] = [str(package.parent), str(Path.cwd() / "tests")]
         os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-        if outcome(ARITHMETIC[0], args.quick) != "survived":
+        if any(outcome(module, args.quick) != "survived" for module in (ARITHMETIC[0], STATISTICS[0])):
             sys.exit("The tests fail without any mutation.")
         sys.dont_write_bytecode = True
-        for module in MODULES:
+        for module in [*MODULES, *STATISTICS]:
             source = (package / module).read_text()
             Path(importlib.util.cache_from_source(package / module)).unlink(missing_ok=True)
             for name, tree in mutants(module, source):

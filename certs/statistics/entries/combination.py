@@ -8,7 +8,7 @@ from .conformal import ABSOLUTE, QUANTILE, by_site, conformal, of_four
 from .inputs import digest, model
 from .notation import TINY, bad, document, good
 from .scenario import scenario
-from .smoothing import ABSTAIN, replayed, smoothing
+from .smoothing import ABSTAIN, PREDICT, replayed, smoothing
 from .trajectories import MARGIN, joint, plan, trajectory, union
 from .validation import FIRST, SECOND, repeated, validation
 
@@ -23,6 +23,9 @@ PROOFS = {
     "beside": [cases(0), *leaves((2, 3), 4)],
     "two-choices": [cases(0), cases(1), *leaves((2, 4), 5, 3)],
     "nested": [cases(0), cases(1), *leaves((2, 3), 4, 5)],
+    "conjoined": [cases(0), *leaves((2, 3), 4)],
+    "guarded-by-or": [cases(0), cases(1), *leaves((2, 3), (2, 4), 5)],
+    "lone": [cases(0), *leaves((2, 3), 4)],
     "pieces": leaves(4),
     "pieces-outside": [cases(1), *leaves(4, 5)],
 }
@@ -76,6 +79,8 @@ def limits():
 
 def terms():
     other = part(conformal())
+    unboxed = part(certificate("unboxed", steps=[cases(0), *boxes(2), *leaves(2)]), "1", output=1)
+    yield good("combination-box-in-a-disjunct", "The root has one atom.", combination(unboxed, other))
     yield good("combination-no-weight", "A proof with no weight may have any query.",
                combination(proved("mixed", None), other))
     for name, why, term in [
@@ -92,6 +97,9 @@ def terms():
         ("disjunction-beside-an-atom", "Y_0 exceeds -0.5 where the disjunction fails.",
          proved("beside", output=0)),
         ("two-disjunctions", "Each alone can be satisfied.", proved("two-choices")),
+        ("conjoined-disjunct", "Only the conjunction is refuted.", proved("conjoined")),
+        ("guarded-by-a-disjunction", "Y_1 exceeds 2.5 outside the guard.", proved("guarded-by-or")),
+        ("lone-guarded-atom", "The only atom on outputs is not in the root.", proved("lone")),
         ("repeated-atom", "Y_1 exceeds 2.5 where the root's atom fails.", proved("repeated")),
         ("nested-disjunction", "Y_1 exceeds 2.5 outside the guard.", proved("nested")),
         ("given-from-below", "A score has no lower bound.", part(conformal(), "-1")),
@@ -142,6 +150,9 @@ def budgets():
                combination(*parts, budget="0.6", confidence="0.75"))
     yield good("conditional-combination", "One part's votes are not replayed.",
                combination(part(smoothing()), part(conformal()), budget="0.3"))
+    chains = [replayed(names, procedure=PREDICT) for names in (["twins"], ["denoiser", "twins"])]
+    yield good("conditional-combination-half-a-chain", "Only the first part's models are all given.",
+               combination(*map(part, chains)), withheld=["denoiser.onnx"])
     yield good("conditional-combination-confidence", "A part with no risk is not marginal.",
                combination(part(smoothing()), confidence="0.999"))
     for name, why, record in [

@@ -153,7 +153,7 @@ def scores():
     ]:
         for rank, value in enumerate(ordered.split(), 1):
             yield good(f"conformal-{name}-{rank}", f"The scores are {ordered}.", of_four(score, value, rank))
-    defaults = {"model": None, "uniform": None, "classes": [], "penalty": "0", "free_ranks": 0}
+    defaults = {"model": None, "uniform": None, "classes": [], "penalty": "0.0", "free_ranks": 0}
     yield good("conformal-defaults-stated", "A default may be written out.",
                of_four(ABSOLUTE | defaults, "3"))
     yield bad("unusable-negative-scale", "A scale is negative.",

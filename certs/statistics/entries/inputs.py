@@ -87,6 +87,10 @@ QUERIES = {
     "pieces": ["(or (<= X_0 0.25) (>= X_0 0.75))", "(> Y_1 3)"],
     "pieces-outside": ["(or (<= X_0 0.25) (>= X_0 0.75))", "(or (> Y_1 3) (< Y_1 2))"],
     "repeated": ["(> Y_1 3)", "(or (> Y_1 3) (> Y_1 2.5))"],
+    "conjoined": ["(or (and (> Y_1 2.5) (< Y_1 2.25)) (> Y_1 4))"],
+    "guarded-by-or": ["(or (and (> Y_1 2.5) (or (<= X_0 0.25) (<= X_0 0.125))) (> Y_1 4))"],
+    "lone": ["(or (and (> Y_1 2.5) (<= X_0 0.25)) (>= X_0 2))"],
+    "unboxed": ["(or (and (>= X_0 0) (<= X_0 1)))", "(> Y_1 3)"],
     "reached": ["(>= Y_1 3)"],
     "empty": ["(>= X_0 2)", "(> Y_1 0)"],
 }
@@ -119,4 +123,4 @@ def write():
     external = {"save_as_external_data": True, "location": "external.weights", "size_threshold": 0}
     onnx.save(onnx.load(FOLDER / "abs.onnx"), FOLDER / "external.onnx", **external)
     for name, assertions in QUERIES.items():
-        save_query(FOLDER / f"{name}.vnnlib", [(0, 1)], 2, *assertions)
+        save_query(FOLDER / f"{name}.vnnlib", [None if name == "unboxed" else (0, 1)], 2, *assertions)
