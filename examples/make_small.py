@@ -21,3 +21,10 @@ write_query(
     1,
     "(> (+ 59.7 Y_0) 60)",
 )
+write_query(
+    folder / "correction_bound.vnnlib",
+    "Can the correction exceed 0.3 degrees?",
+    [("-0.3", "0.4")],
+    1,
+    "(> Y_0 0.3)",
+)

@@ -1,6 +1,7 @@
 """The checker stands alone, and no float decides anything in it."""
 
 import ast
+import re
 import subprocess
 import sys
 import tomllib
@@ -64,6 +65,15 @@ def test_a_conformal_threshold_loads_no_torch():
 def test_help_loads_no_torch():
     script = "import sys, crownproof.cli; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_the_checkers_hashed_pins_are_those_that_are_tested():
+    tested, hashed = (
+        set(re.findall(r"^\S+==\S+", path.read_text().replace("_", "-"), re.MULTILINE))
+        for path in (ROOT / "requirements.txt", ROOT / "checker/requirements.txt")
+    )
+    assert {pin.partition("=")[0] for pin in hashed} >= {"msgspec", "numpy", "onnx", "python-flint"}
+    assert hashed < tested
 
 
 def test_both_packages_ask_for_the_same_libraries():

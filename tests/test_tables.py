@@ -2,6 +2,7 @@
 
 import gzip
 import io
+from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
 
@@ -10,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from conftest import examples
 from crownproof_check.errors import InputError
 from crownproof_check.statistics.table import Table, read_table
 
@@ -171,7 +173,7 @@ def test_labels():
         return {name: rows.tolist() for name, rows in table.groups("g").items()}
 
     assert groups("B", "é", "B ", "e\u0301", "2.0") == {"b": [0, 2], "é": [1, 3], "2": [4]}
-    for labels in (("a", "A"), ("1", "1.0"), ("a", ""), ("a", "NaN")):
+    for labels in (("a", "A"), ("1", "1.0"), ("a", ""), ("a", "NaN"), ("a", "#DIV/0!")):
         with pytest.raises(InputError, match="row 3, column 'g'"):
             groups(*labels)
 
@@ -180,3 +182,26 @@ def test_gzip_does_not_change_the_digest(tmp_path):
     (tmp_path / "a.csv").write_bytes(b"score\n1\n")
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"score\n1\n"))
     assert read_table(tmp_path / "a.csv").digest == read_table(tmp_path / "a.csv.gz").digest
+
+
+PIECES = [
+    *'0159.,;\t"\n\r -+e#\0',
+    "score",
+    "label",
+    "nan",
+    "Total",
+    "\ufeff",
+    "\u2212",
+    "1,234",
+    "e999",
+    "é",
+]
+
+
+@examples(500)
+@given(st.lists(st.sampled_from(PIECES), max_size=20))
+def test_any_text_is_read_or_refused(pieces):
+    with suppress(InputError):
+        names, columns = read("".join(pieces))
+        assert len(columns) == len(names) > 0
+        assert 0 < len(columns[0]) <= len("".join(pieces).splitlines())

@@ -20,7 +20,7 @@ from .decimals import listing
 from .layout import plain, read_layout
 
 NPY = b"\x93NUMPY"
-MISSING = {"", "nan", "#n/a"}
+_MISSING = re.compile(r"|nan|<na>|#?n/a|#[a-z/0]+[!?]")
 _WHOLE = re.compile(r"([0-9]+)([.,]0*)?")
 
 
@@ -121,7 +121,9 @@ class Table:
             for row, label in enumerate(labels):
                 found[tidy[label]].append(row)
             for label, rows in found.items():
-                if (same := spelt.setdefault(short := key(label), label)) != label or short in MISSING:
+                if (same := spelt.setdefault(short := key(label), label)) != label or _MISSING.fullmatch(
+                    short
+                ):
                     fault = (
                         f"is {label or 'empty'}" if same == label else f"is {label!r}, which may be {same!r}"
                     )
