@@ -11,7 +11,10 @@ from .result import Progress, Result, Witness
 
 if TYPE_CHECKING:
     from .bundle import add_to_bundle
+    from .campaign.running import run
+    from .campaign.sharding import check_in_shards
     from .differential.referee import judge_witness
+    from .instances import Instance, read_instances
     from .statistics.claim import NoClaim
     from .statistics.combination import combine
     from .statistics.conformal import conformal
@@ -24,9 +27,11 @@ if TYPE_CHECKING:
 
 # These load their libraries when first used, so that the command starts quickly.
 _LAZY = {
+    "Instance": "instances",
     "NoClaim": "statistics.claim",
     "add_to_bundle": "bundle",
     "certify": "statistics.smoothing",
+    "check_in_shards": "campaign.sharding",
     "combine": "statistics.combination",
     "conformal": "statistics.conformal",
     "conformal_samples": "statistics.samples",
@@ -35,6 +40,8 @@ _LAZY = {
     "judge_witness": "differential.referee",
     "plan": "statistics.trajectories",
     "predict": "statistics.smoothing",
+    "read_instances": "instances",
+    "run": "campaign.running",
     "scenario": "statistics.scenario",
     "scenario_samples": "statistics.samples",
     "trajectory": "statistics.trajectories",
@@ -43,6 +50,7 @@ _LAZY = {
 
 __all__ = [
     "InputError",
+    "Instance",
     "NoClaim",
     "Progress",
     "Result",
@@ -50,6 +58,7 @@ __all__ = [
     "__version__",
     "add_to_bundle",
     "certify",
+    "check_in_shards",
     "combine",
     "conformal",
     "conformal_samples",
@@ -58,6 +67,8 @@ __all__ = [
     "judge_witness",
     "plan",
     "predict",
+    "read_instances",
+    "run",
     "scenario",
     "scenario_samples",
     "trajectory",

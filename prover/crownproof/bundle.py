@@ -90,11 +90,12 @@ class Bundle:
             msgspec.convert(name, Name)
         except (msgspec.ValidationError, UnicodeError):
             raise InputError(f"{str(source)!r}: a bundle cannot hold a file of this name") from None
-        self.digests[name], target = digest, self.folder / name
-        if not self.intact(name):
+        target = self.folder / name
+        if not target.is_file() or _digest(target) != digest:
             target.parent.mkdir(parents=True, exist_ok=True)
             with scratch_folder(target, "bundle") as scratch:
                 publish(Path(shutil.copyfile(source, scratch / "copy")), target)
+        self.digests[name] = digest
 
 
 @contextmanager

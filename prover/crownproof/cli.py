@@ -11,6 +11,7 @@ from crownproof_check.errors import InputError
 from crownproof_check.version import __version__
 
 from . import bundle_command, verify_command
+from .campaign import commands as campaign_commands
 from .differential import witness_command
 from .statistics import commands as statistics_commands
 
@@ -23,6 +24,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     verify_command.add(commands)
+    campaign_commands.add(commands)
     statistics_commands.add(commands)
     bundle_command.add(commands)
     witness_command.add(commands)
