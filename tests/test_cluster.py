@@ -105,7 +105,8 @@ def test_a_campaign_outlives_a_worker_and_resumes_without_its_scheduler(cluster,
     with started(*arguments) as campaign:
         family = busy(worker)
         cluster.scheduler.kill()
-        assert "connection to the scheduler was lost" in campaign.communicate()[1]
+        said = campaign.communicate()[1]
+    assert said.endswith(f"crownproof: {cluster.address}: the connection to the scheduler was lost\n")
     assert campaign.returncode == 2
     assert audited(out) == ["unsat", "sat", "unsat", "pending", "unsat", "error"]
     until(lambda: not any(map(alive, family[1:])))

@@ -5,10 +5,9 @@ import tempfile
 import time
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from threading import Lock
+from threading import Event, Lock
 from typing import Any
 
 import dask
@@ -46,7 +45,12 @@ class ClusterExecutor(Executor):
         return self._jobs or self._threads
 
     def close(self) -> None:
-        self._client.close()
+        log = logging.getLogger("distributed.client")
+        disabled, log.disabled = log.disabled, True  # or a cancelled reconnection prints a traceback
+        try:
+            self._client.close()
+        finally:
+            log.disabled = disabled
 
     def _cluster_threads(self) -> int:
         """Workers come and go."""
@@ -132,15 +136,16 @@ def _on_worker(
     if version != __version__:
         return Crash(f"the worker has crownproof {__version__}, not {version}"), []
     worker = distributed.get_worker()
-    key, cores = worker.get_current_task(), worker.state.nthreads
+    key, cores, dropped = worker.get_current_task(), worker.state.nthreads, Event()
     with _starting:
         if preload not in _servers:
             _servers[preload] = ForkServer(preload)
 
     def wanted() -> bool:
-        with suppress(KeyError):
-            return bool(worker.state.tasks[key].state != "cancelled")
-        return False
+        state = getattr(worker.state.tasks.get(key), "state", "cancelled")
+        if state == "cancelled" or worker.status.name in ("closing", "closed", "failed"):
+            dropped.set()
+        return not dropped.is_set()
 
     with tempfile.TemporaryDirectory(dir=worker.local_directory, ignore_cleanup_errors=True) as scratch:
         folders = [Path(scratch, f"input-{number}") for number in range(len(files))]
@@ -150,6 +155,8 @@ def _on_worker(
         inputs = [folder / each.path.name for folder, each in zip(folders, task.inputs, strict=True)]
         place = Place(inputs, Path(scratch, OUTPUT), cores, min(cores, company))
         value = _servers[preload].call(partial(task.function, place), task.seconds, Path(scratch), wanted)
+        if dropped.is_set():
+            raise distributed.Reschedule  # if anyone still waits for it
         if isinstance(value, InputError):  # in the client's terms
             for folder, each in zip(folders, task.inputs, strict=True):
                 value = InputError(str(value).replace(str(folder), str(each.path.parent)))

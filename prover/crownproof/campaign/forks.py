@@ -104,11 +104,18 @@ def serve(descriptor: int, preload: str) -> None:
         import_module(preload)
     gc.freeze()  # or a fork's first collection copies every page
     _running, requests = multiprocessing.get_context("fork").Value("i"), socket.socket(fileno=descriptor)
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # no zombies
+    signal.signal(signal.SIGCHLD, _reap)
     while descriptors := socket.recv_fds(requests, 1, 1)[1]:
         with Connection(descriptors[0]) as caller:
             _fork(partial(_guard, caller), closing=requests)
     os._exit(0)  # torch is slow to unload
+
+
+def _reap(*_: object) -> None:
+    """To ignore the signal would do too, but `time` would then miss the calls' CPU time."""
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
 
 
 def _fork(function: Callable[[], None], closing: Connection | socket.socket) -> int:
