@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .campaign.running import run
     from .campaign.sharding import check_in_shards
     from .differential.referee import judge_witness
+    from .generation.generate import generate
     from .instances import Instance, read_instances
     from .statistics.claim import NoClaim
     from .statistics.combination import combine
@@ -36,6 +37,7 @@ _LAZY = {
     "conformal": "statistics.conformal",
     "conformal_samples": "statistics.samples",
     "diffusion_denoiser": "statistics.denoising",
+    "generate": "generation.generate",
     "hoeffding_samples": "statistics.samples",
     "judge_witness": "differential.referee",
     "plan": "statistics.trajectories",
@@ -63,6 +65,7 @@ __all__ = [
     "conformal",
     "conformal_samples",
     "diffusion_denoiser",
+    "generate",
     "hoeffding_samples",
     "judge_witness",
     "plan",

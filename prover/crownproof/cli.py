@@ -13,6 +13,7 @@ from crownproof_check.version import __version__
 from . import bundle_command, verify_command
 from .campaign import commands as campaign_commands
 from .differential import witness_command
+from .generation import commands as generation_commands
 from .statistics import commands as statistics_commands
 
 
@@ -28,6 +29,7 @@ def _parser() -> argparse.ArgumentParser:
     statistics_commands.add(commands)
     bundle_command.add(commands)
     witness_command.add(commands)
+    generation_commands.add(commands)
     return parser
 
 
