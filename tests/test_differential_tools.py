@@ -31,6 +31,7 @@ def parsed(*arguments):
         ("sat\n((X_0 1))\n", "sat", "((X_0 1))"),
         ("sat ((X_0 1))", "sat", "((X_0 1))"),
         ("SAT\r\n", "sat", None),
+        ("\x1b[1;32munsat\x1b[0m\n", "unsat", None),
         ("holds\n", "unsat", None),
         ("Result: unsat\n", "unsat", None),
         ("Timeout", "timed-out", None),

@@ -133,7 +133,8 @@ def test_the_model_is_run_as_it_is_written(tmp_path, monkeypatch, runtime, dtype
 def test_rounding_the_input_and_the_query(tmp_path):
     found = judge(tmp_path, "((X_0 0.1))", "(<= Y_0 0.1)")  # the nearest float32 lies above a tenth
     assert (found.valid, found.floats.rounded.holds, found.floats.run.holds) == (True, False, False)
-    assert found.floats.holds_with_rounded_query
+    assert found.floats.rounded_meets_rounded_query
+    assert found.floats.run_meets_rounded_query
     huge = judge(tmp_path, "((X_0 1e400))", box=(0, "1e500"))
     assert huge.valid
     assert "overflows" in str(huge)

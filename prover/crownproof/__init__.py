@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from .bundle import add_to_bundle
     from .campaign.running import run
     from .campaign.sharding import check_in_shards
+    from .differential.comparison import diff
     from .differential.referee import judge_witness
+    from .differential.tools import Scripts, Solver, Template
     from .generation.generate import generate
     from .instances import Instance, read_instances
     from .statistics.claim import NoClaim
@@ -30,12 +32,16 @@ if TYPE_CHECKING:
 _LAZY = {
     "Instance": "instances",
     "NoClaim": "statistics.claim",
+    "Scripts": "differential.tools",
+    "Solver": "differential.tools",
+    "Template": "differential.tools",
     "add_to_bundle": "bundle",
     "certify": "statistics.smoothing",
     "check_in_shards": "campaign.sharding",
     "combine": "statistics.combination",
     "conformal": "statistics.conformal",
     "conformal_samples": "statistics.samples",
+    "diff": "differential.comparison",
     "diffusion_denoiser": "statistics.denoising",
     "generate": "generation.generate",
     "hoeffding_samples": "statistics.samples",
@@ -56,6 +62,9 @@ __all__ = [
     "NoClaim",
     "Progress",
     "Result",
+    "Scripts",
+    "Solver",
+    "Template",
     "Witness",
     "__version__",
     "add_to_bundle",
@@ -64,6 +73,7 @@ __all__ = [
     "combine",
     "conformal",
     "conformal_samples",
+    "diff",
     "diffusion_denoiser",
     "generate",
     "hoeffding_samples",

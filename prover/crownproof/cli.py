@@ -12,7 +12,7 @@ from crownproof_check.version import __version__
 
 from . import bundle_command, verify_command
 from .campaign import commands as campaign_commands
-from .differential import witness_command
+from .differential import diff_command, witness_command
 from .generation import commands as generation_commands
 from .statistics import commands as statistics_commands
 
@@ -30,6 +30,7 @@ def _parser() -> argparse.ArgumentParser:
     bundle_command.add(commands)
     witness_command.add(commands)
     generation_commands.add(commands)
+    diff_command.add(commands)
     return parser
 
 

@@ -37,12 +37,12 @@ class ProgressLine:
                 if progress.bound is not None
                 else []
             )
-        self._write("  ".join(parts)[: shutil.get_terminal_size().columns - 1])
+        self.write("  ".join(parts)[: shutil.get_terminal_size().columns - 1])
 
     def clear(self) -> None:
-        self._write("")
+        self.write("")
 
-    def _write(self, text: str) -> None:
+    def write(self, text: str) -> None:
         print(f"\r{text}\x1b[K", end="", file=sys.stderr, flush=True)
 
 
@@ -81,6 +81,11 @@ def as_json(result: Result) -> str:
     )
 
 
+def escaped(text: str) -> str:
+    """Control characters are spelled out, since a terminal obeys them and XML cannot hold most of them."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
 def _percent(share: float) -> str:
     return f"{math.floor(share * 1000) / 10}%"
 
@@ -98,7 +103,7 @@ def _reached(progress: Progress) -> str:
 
 def assignment(inputs: Sequence[Fraction], outputs: Sequence[Fraction]) -> list[str]:
     """The competition's layout. Inputs are exact, and outputs have 17 significant digits."""
-    pairs = [f"(X_{i} {_exactly(value)})" for i, value in enumerate(inputs)]
+    pairs = [f"(X_{i} {exactly(value)})" for i, value in enumerate(inputs)]
     pairs += [f"(Y_{i} {_decimal(value, 17):f})" for i, value in enumerate(outputs)]
     return ("(" + "\n ".join(pairs) + ")").split("\n")
 
@@ -118,7 +123,7 @@ def _decimal(value: Fraction, digits: int) -> Decimal:
     return Context(prec=digits).divide(value.numerator, value.denominator)
 
 
-def _exactly(value: Fraction) -> str:
+def exactly(value: Fraction) -> str:
     decimal = _decimal(value, value.numerator.bit_length() + value.denominator.bit_length())
     return f"{decimal:f}" if Fraction(decimal) == value else f"(/ {fraction(value).replace('/', ' ')})"
 

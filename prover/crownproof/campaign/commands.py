@@ -15,7 +15,7 @@ from crownproof_check.cli import network_path
 from crownproof_check.errors import InputError, InvalidCertificate
 
 from ..clock import Clock
-from ..display import ProgressLine
+from ..display import ProgressLine, escaped
 from ..verify_command import seconds
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ class _Progress(ProgressLine):
         done = f"{total - tally.counts['pending']}/{total}"
         if self.live:
             text = f"{done}  {self.clock.elapsed:.0f} s  {_counts(tally.counts)}"
-            self._write(text[: shutil.get_terminal_size().columns - 1])
+            self.write(text[: shutil.get_terminal_size().columns - 1])
         elif tally.latest:
             print(f"{done} {_line(tally.latest)}", file=sys.stderr, flush=True)
 
@@ -93,7 +93,7 @@ def _line(entry: "Entry") -> str:
     text = f"{'vacuous ' * entry.vacuous}{entry.verdict}{took}: {entry.name}" + f": {entry.reason}" * bool(
         entry.reason
     )
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+    return escaped(text)
 
 
 def _run(args: argparse.Namespace) -> tuple[int, str]:

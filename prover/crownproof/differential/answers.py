@@ -28,13 +28,18 @@ class Answer:
     note: str = ""
 
 
+def uncoloured(text: str) -> str:
+    return re.sub(r"\x1b\[[0-9;]*m", "", text)
+
+
 def verdict_of(word: str) -> Said | None:
-    word = word.strip().lower()
+    word = uncoloured(word).strip().lower()
     return WORDS.get(word, "error" if FAILURES.fullmatch(word) else None)
 
 
 def from_result_file(text: str) -> Answer:
     """The competition's layout: a verdict, and after `sat` the counterexample."""
+    text = uncoloured(text)
     if not (first := re.match(r"\s*(?:result\s*:\s*)?(timed out|[^\s(]+|\()", text, re.I)):
         return Answer("error", note="it wrote no result")
     if (verdict := verdict_of(first[1])) is None:
@@ -44,6 +49,7 @@ def from_result_file(text: str) -> Answer:
 
 def from_output(text: str) -> Answer:
     """Standard output, in which a verdict has a line to itself among other messages."""
+    text = uncoloured(text)
     lines = list(VERDICT_LINE.finditer(text))
     if not lines:
         return Answer("error", note="it printed no verdict")

@@ -8,7 +8,7 @@ from math import prod
 
 from flint import fmpq
 
-from .answers import from_output
+from .answers import from_output, uncoloured
 
 LONGEST_NUMBER = 100_000
 DECIMAL = re.compile(r"[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]{1,4})?")
@@ -36,7 +36,7 @@ def read_assignment(text: str, inputs: int, outputs: int) -> Assignment:
     """For a model with so many inputs and outputs."""
     if "\0" in text:
         raise Malformed("it is binary, or text that is not UTF-8")
-    text = re.sub(r";.*", "", re.sub(r"\r\n?", "\n", text))
+    text = re.sub(r";.*", "", re.sub(r"\r\n?", "\n", uncoloured(text)))
     if (said := from_output(text).verdict) not in ("sat", "error"):
         raise Malformed(f"it says {said}")
     if TENSOR.search(text):

@@ -59,7 +59,8 @@ class Floats:
     representable: bool
     rounded: Reading | None  # the input rounded, and the model exact; None if it overflows
     run: Reading | None  # the model run on that input too; None if it cannot be run, or overflows
-    holds_with_rounded_query: bool  # that run, with the query's constants rounded as well
+    rounded_meets_rounded_query: bool  # the same two, with the query's constants rounded as well
+    run_meets_rounded_query: bool
     runtime: str
 
     @property
@@ -69,7 +70,9 @@ class Floats:
             return f"once it is rounded to {self.type}"
         if self.run and self.run.holds:
             return f"when the model is run in {self.type}"
-        if self.holds_with_rounded_query:
+        if self.rounded_meets_rounded_query:
+            return f"once it and the query's constants are rounded to {self.type}"
+        if self.run_meets_rounded_query:
             return f"when the model is run in {self.type} and the query's constants are rounded too"
         return None
 
@@ -105,9 +108,11 @@ class Judgement:
             (f"{floats.type} input", "the same" if floats.representable else floats.rounded or "overflows"),
             (f"{floats.type} run", f"{floats.run or 'no finite result'} (by {floats.runtime})"),
         ]
-        if floats.run and floats.holds_with_rounded_query != floats.run.holds:
-            outcome = "holds" if floats.holds_with_rounded_query else "fails"
-            facts.append((f"{floats.type} query", f"that run {outcome} if the query is rounded too"))
+        loosely = floats.rounded_meets_rounded_query, floats.run_meets_rounded_query
+        if loosely != tuple(bool(reading and reading.holds) for reading in (floats.rounded, floats.run)):
+            first, second = ("holds" if each else "fails" for each in loosely)
+            words = f"with its constants rounded too, that input {first} and that run {second}"
+            facts.append((f"{floats.type} query", words))
         if self.repair:
             facts.append(("repair", f"valid once {self.repair.how}; {self.repair.reading.slacks}"))
         elif not self.valid:

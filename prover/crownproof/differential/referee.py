@@ -82,19 +82,28 @@ class Referee:
             given = read_assignment(text, self.network.layers[0].size, self.network.layers[-1].size)
         except Malformed as error:
             return Judgement(False, f"malformed: {error}")
-        exact, cause = self._checked(given.inputs)
+        exact, cause = self.checked(given.inputs)
         floats = self._floats(given.inputs, exact)
         repair = None if exact.holds else next(self._repairs(given.inputs, exact), None)
         return Judgement(exact.holds, cause, exact, _claims(given.outputs, exact, floats), floats, repair)
 
     def firm(self, inputs: Sequence[Fraction]) -> Reading | None:
-        """A float input at or beside this valid one that meets the query both exactly and when it is run."""
+        """A valid input at or beside this valid one, which also meets the query in floating point.
+
+        Its entries are floats, except where the query's box is too narrow to hold one.
+        """
         point = _rationals(inputs)
-        sides = next(self._boxes(point, self._checked(point)[0]))
-        if (near := self._inward(point, sides)) and (reading := self._checked(near)[0]).holds:
-            run = self._floats(near, reading).run
-            return reading if run and run.holds else None
-        return None
+        sides = next(self._boxes(point, self.checked(point)[0]))
+        if (near := self._inward(point, sides)) is None:
+            return None
+        for (index, above), side in sides.items():
+            if _beyond(near[index], above, *side):
+                near[index] = point[index]
+        reading = self.checked(near)[0]
+        floats = self._floats(near, reading)
+        slack = floats.run and floats.run.output_slack
+        in_floats = floats.run_meets_rounded_query and (slack is None or slack.holds)
+        return reading if reading.holds and in_floats else None
 
     def certify(self, reading: Reading, target: Path) -> None:
         certificate = Certificate[list[Step]](
@@ -107,7 +116,7 @@ class Referee:
             check(folder / "draft", network=self.paths[0], query=self.paths[1], expect="sat")
             publish(folder / "draft", target)
 
-    def _checked(self, point: Point) -> tuple[Reading, str | None]:
+    def checked(self, point: Point) -> tuple[Reading, str | None]:
         """The checker's verdict, and its cause if it refuses the point."""
         try:
             return self._reading(point, check_witness(self.network, self.query, Exact.of(point)), True), None
@@ -128,16 +137,22 @@ class Referee:
 
     def _floats(self, point: Point, exact: Reading) -> Floats:
         near = self._round(point)
-        inputs, rounded, run, loosely = _exactly(near), None, None, False
+        inputs, rounded, run = _exactly(near), None, None
         if inputs:
-            rounded = exact if inputs == point else self._checked(inputs)[0]
+            rounded = exact if inputs == point else self.checked(inputs)[0]
             tensors = self.execution.run(near) or [np.array(np.nan)]
             if outputs := _exactly(np.concatenate([tensor.ravel() for tensor in tensors])):
                 values = {0: inputs, self.network.output: outputs}
                 run = self._reading(inputs, outputs, self.query.holds(lambda atom: atom.holds(values)))
-                loosely = self.query.holds(lambda atom: self._rounded_atom(atom).holds(values))
+        loosely = self._meets_rounded_query(rounded), self._meets_rounded_query(run)
         runtime = self.execution.runtime or "no runtime"
-        return Floats(self.execution.type.name, inputs == point, rounded, run, loosely, runtime)
+        return Floats(self.execution.type.name, inputs == point, rounded, run, *loosely, runtime)
+
+    def _meets_rounded_query(self, reading: Reading | None) -> bool:
+        if reading is None:
+            return False
+        values = {0: _rationals(reading.inputs), self.network.output: _rationals(reading.outputs)}
+        return self.query.holds(lambda atom: self._rounded_atom(atom).holds(values))
 
     def _round(self, values: Point) -> Array:
         """To doubles and then to the model's type, as tools read decimals."""
@@ -172,7 +187,7 @@ class Referee:
             for how, other in (("clamped", clamped), (rounding, self._inward(clamped, sides))):
                 if other and other not in tried:
                     tried.append(other)
-                    if (reading := self._checked(other)[0]).holds:
+                    if (reading := self.checked(other)[0]).holds:
                         yield Repair(how, reading)
 
     def _inward(self, point: Point, sides: Sides) -> Point | None:

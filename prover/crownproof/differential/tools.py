@@ -8,7 +8,7 @@ import shlex
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from crownproof_check.errors import InputError
@@ -19,6 +19,8 @@ from .processes import Ended, Wait, Workspace, workspace
 __all__ = ["Answer", "Scripts", "Solver", "Template", "Tool", "add_tool_options", "tools_of"]
 
 PREPARE_SECONDS = 600  # as in the competition
+SUPPORTS_SECONDS = 30
+NETWORK = "N"  # its name, where the query gives none
 
 
 @dataclass(frozen=True)
@@ -80,14 +82,35 @@ class Scripts(Tool):
 
 @dataclass(frozen=True)
 class Solver(Tool):
-    """A program with the command line of VNN-LIB 2.0."""
+    """A program with the command line of VNN-LIB 2.0. If it reads no earlier query, it gets a translation."""
 
     command: str | Sequence[str]
+    _oldest_version: list[str] = field(default_factory=list, init=False, repr=False, compare=False)
 
     def answer(self, space: Workspace, timeout: float) -> Answer:
-        options = ["--network", f"N={space.network}", "--timeout", str(math.ceil(timeout))]
-        ended = space.execute([*words_of(self.command), "verify", str(space.query), *options], timeout)
+        words, text = words_of(self.command), space.query.read_text(errors="replace")
+        names = re.findall(r"\(\s*declare-network\s+(\w+)", re.sub(";.*", "", text))
+        if not names and self._needs_translation(space):
+            from .translation import translated
+
+            try:
+                space.query.write_text(translated(space.network, space.query, NETWORK))
+            except InputError as error:
+                return Answer("error", note=f"the query cannot be put into VNN-LIB 2.0: {error}")
+        options = [
+            "--network",
+            f"{[*names, NETWORK][0]}={space.network}",
+            "--timeout",
+            str(math.ceil(timeout)),
+        ]
+        ended = space.execute([*words, "verify", str(space.query), *options], timeout)
         return _concluded(from_output(space.text("stdout")), ended, space)
+
+    def _needs_translation(self, space: Workspace) -> bool:
+        if not self._oldest_version:
+            space.execute([*words_of(self.command), "supports", "--vnnlib-versions"], SUPPORTS_SECONDS)
+            self._oldest_version.append(space.text("stdout").strip())
+        return self._oldest_version[0].startswith("2.")
 
 
 def _concluded(said: Answer, ended: Ended, space: Workspace) -> Answer:
@@ -145,7 +168,7 @@ def tools_of(args: argparse.Namespace) -> list[Tool]:
     tools: list[Tool] = []
     for name, command in map(named, args.tool):
         words = words_of(command)
-        if missing := [field for field in ("{onnx}", "{vnnlib}") if field not in command]:
+        if missing := [part for part in ("{onnx}", "{vnnlib}") if part not in command]:
             raise InputError(f"--tool {command}: the command needs {' and '.join(missing)}")
         tools.append(Template(name or Path(words[0]).name, words))
     for name, folder in map(named, args.scripts):
