@@ -349,3 +349,27 @@ def test_words_are_used_except_inside_rationals_only():
     assert Exact.of([1]).words
     with rationals_only():
         assert not Exact.of([1]).words
+
+
+# Observers
+
+
+def test_an_observer_is_told_of_confirmed_bounds_and_of_no_others():
+    told = []
+
+    class Listener(duties.Observer):
+        def begin(self, proof, query):
+            told.append(proof.query == query.digest)
+
+        def confirmed(self, batch, bounds):
+            told.append(([step for step, _ in batch], list(map(str, bounds.rationals()))))
+
+    token = duties.OBSERVER.set(Listener())
+    try:
+        assert ask(verdict, ROW["leaf-zero-and-strict"]) == "unsat"
+        assert told == [True, ([3], ["0"])]
+        told.clear()
+        assert refusal(rules_for(**ABS), [*BOXES, {"step": "leaf"}]).rule == "leaf.bound"
+        assert told == []
+    finally:
+        duties.OBSERVER.reset(token)

@@ -11,6 +11,7 @@ from flint import fmpq
 from msgspec import Raw
 
 from .certificate import Certificate, Numbers, decode_steps, read_certificate
+from .duties import OBSERVER
 from .errors import InvalidCertificate
 from .exact import Exact, rationals_only
 from .network import Network
@@ -69,6 +70,8 @@ def check_certificate(
         check_input_point(question, _inputs(model, proof.point))
     vacuous = proof.point is None
     rules = Rules(model, question, vacuous)
+    if observer := OBSERVER.get():
+        observer.begin(proof, question)
     steps, *_ = run_all(
         lambda job: check_share(rules, decode_steps(proof.steps), shares[job], count), len(shares)
     )

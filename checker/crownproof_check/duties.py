@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Raw, Struct
 
-from .certificate import Multipliers, Numbers, Sparse, joined
+from .certificate import Certificate, Multipliers, Numbers, Sparse, joined
 from .context import INDICES, PARTS, Box, Premise, Z, place
 from .errors import InvalidCertificate
 from .exact import Exact, Index, approximately, concatenate
 from .inequality import ALPHA, LAMBDA, Entries, Forms, lower_bounds
 from .network import Network
+from .query import Query
 
 WALK_ENTRIES = 3 * 2**18  # columns times the widest layer: enough to hide Python, but still sparse
 WALKS_IN_A_BATCH = 16  # for the bounds of a convolution, which gain from being sorted
@@ -58,6 +60,19 @@ class Duty(Struct, frozen=True):
         return Duty(
             self.boxes, self.grid, self.layer, self.at[chosen], self.sign, self.values[chosen], weighted
         )
+
+
+class Observer:
+    """Is told what the checker has confirmed, and decides nothing. Only reports set one."""
+
+    def begin(self, proof: Certificate[Raw], query: Query) -> None:
+        """The batches that follow are this proof's, here and in the processes that are forked for it."""
+
+    def confirmed(self, batch: Sequence[tuple[int, Duty]], bounds: Exact) -> None:
+        """`bounds` has the columns of the batch's duties, end to end."""
+
+
+OBSERVER = ContextVar[Observer | None]("observer", default=None)
 
 
 def discharge(network: Network, duties: Iterable[tuple[int, Duty]]) -> None:
@@ -173,6 +188,8 @@ def _confirm(network: Network, batch: Sequence[tuple[int, Duty]]) -> None:
     for column in np.flatnonzero(margins.num == 0).tolist():
         proved[column] = signs[column] != 0 or duties[owner[column]].weighted[0].strict
     if proved.all():
+        if observer := OBSERVER.get():
+            observer.confirmed(batch, bounds)
         return
 
     column = int(proved.argmin())

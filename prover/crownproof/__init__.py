@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .differential.tools import Scripts, Solver, Template
     from .generation.generate import generate
     from .instances import Instance, read_instances
+    from .reports.api import report
     from .statistics.claim import NoClaim
     from .statistics.combination import combine
     from .statistics.conformal import conformal
@@ -49,6 +50,7 @@ _LAZY = {
     "plan": "statistics.trajectories",
     "predict": "statistics.smoothing",
     "read_instances": "instances",
+    "report": "reports.api",
     "run": "campaign.running",
     "scenario": "statistics.scenario",
     "scenario_samples": "statistics.samples",
@@ -81,6 +83,7 @@ __all__ = [
     "plan",
     "predict",
     "read_instances",
+    "report",
     "run",
     "scenario",
     "scenario_samples",

@@ -14,6 +14,7 @@ from . import bundle_command, verify_command
 from .campaign import commands as campaign_commands
 from .differential import diff_command, witness_command
 from .generation import commands as generation_commands
+from .reports import command as report_command
 from .statistics import commands as statistics_commands
 
 
@@ -31,6 +32,7 @@ def _parser() -> argparse.ArgumentParser:
     witness_command.add(commands)
     generation_commands.add(commands)
     diff_command.add(commands)
+    report_command.add(commands)
     return parser
 
 
