@@ -22,7 +22,9 @@ def from_floats(array: Array) -> Affine:
     if array.size == 0:
         raise ValueError("a tensor has no entries")
     digits, width = np.finfo(array.dtype).nmant, np.finfo(array.dtype).nexp
-    bits = array.ravel().view(f"i{array.itemsize}").astype(np.int64)
+    stored = array.ravel().view(f"i{array.itemsize}")
+    used = stored != 0  # large matrices are often mostly zeros
+    bits = stored[used].astype(np.int64)
     fraction, field = bits & (2**digits - 1), (bits >> digits) & (2**width - 1)
     if (special := field == 2**width - 1).any():
         raise ValueError(f"a weight is {'NaN' if fraction[special].any() else 'infinite'}")
@@ -30,8 +32,10 @@ def from_floats(array: Array) -> Affine:
     exponent = np.maximum(field, 1) - (2 ** (width - 1) - 1) - digits
     least = int(exponent.min(initial=0, where=mantissa != 0))
     exponent = np.where(mantissa == 0, least, exponent)
-    kind = np.int64 if int(exponent.max()) - least + digits < 62 else object
-    return Affine(array.shape, Exact(mantissa.astype(kind) << (exponent - least).astype(kind), 2**-least))
+    kind = np.int64 if int(exponent.max(initial=least)) - least + digits < 62 else object
+    num = np.zeros(array.size, kind)
+    num[used] = mantissa.astype(kind) << (exponent - least).astype(kind)
+    return Affine(array.shape, Exact(num, 2**-least))
 
 
 def real(x: Value) -> Affine:
