@@ -1,5 +1,7 @@
 """Each fast form of a linear map computes what the checker's term does."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -46,6 +48,26 @@ def test_convolutions(tmp_path, monkeypatch, image, kernel, attributes, kind):
     nodes = [helper.make_node("Conv", ["x", "w"], ["y"], **attributes)]
     network = read_network(save_model(tmp_path / "m.onnx", nodes, {"x": [1, 4, *image]}, weights))
     assert_same_map(network, network.layers[-1].terms[0], kind)
+
+
+@pytest.mark.parametrize("attributes", [{}, {"pads": [1] * 4, "strides": [3, 3]}])
+def test_a_convolution_of_one_channel(tmp_path, monkeypatch, attributes):
+    monkeypatch.setattr(maps, "SMALL_MATRIX", 0)
+    weights = {"w": np.random.default_rng(0).normal(size=(5, 1, 2, 2)).astype("f")}
+    nodes = [helper.make_node("Conv", ["x", "w"], ["y"], **attributes)]
+    network = read_network(save_model(tmp_path / "m.onnx", nodes, {"x": [1, 1, 9, 10]}, weights))
+    assert_same_map(network, network.layers[-1].terms[0], maps.Convolution)
+
+
+@pytest.mark.parametrize(("operator", "counted"), [("MaxPool", None), ("AveragePool", 1)])
+def test_pools(tmp_path, monkeypatch, operator, counted):
+    monkeypatch.setattr(maps, "SMALL_MATRIX", 0)
+    window = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1] * 4, "count_include_pad": counted}
+    nodes = [helper.make_node(operator, ["x"], ["y"], **window)]
+    network = read_network(save_model(tmp_path / "m.onnx", nodes, {"x": [1, 2, 9, 10]}, {}))
+    for k, layer in enumerate(network.layers):
+        for term in layer.terms:
+            assert_same_map(replace(network, layers=network.layers[: k + 1]), term, maps.Pooled)
 
 
 def test_a_residual_connection(tmp_path):

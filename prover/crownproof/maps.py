@@ -19,6 +19,7 @@ WINDOW_ENTRIES = 2**20
 LARGE_PRODUCT = 2**23  # from here on oneDNN repays its set-up; on AMD processors it is twice as fast as MKL
 HAS_ONEDNN: bool = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
 LARGEST_STRIDE = 4
+POOL_OVERLAP = 4  # reads for each variable of the source, up to which all windows are gathered at once
 
 
 @dataclass(frozen=True)
@@ -80,9 +81,33 @@ class Convolution:
     def backward(self, on_z: Tensor) -> Tensor:
         reach = [side + 2 * self.padding - self.weights.shape[2] for side in self.image]
         images = on_z.reshape(-1, len(self.weights), *(side // self.stride + 1 for side in reach))
-        unread = [side % self.stride for side in reach]
-        spread = torch.conv_transpose2d(images, self.weights, None, self.stride, self.padding, unread)
+        filters, channels, kernel, _ = self.weights.shape
+        if channels == 1 and kernel**2 <= filters:  # torch's kernel is two to six times slower here
+            taps = self.weights.flatten(1).T @ images.flatten(2)
+            spread = functional.fold(taps, self.image, kernel, 1, self.padding, self.stride)
+        else:
+            unread = [side % self.stride for side in reach]
+            spread = torch.conv_transpose2d(images, self.weights, None, self.stride, self.padding, unread)
         return spread.view(*on_z.shape[:-1], -1)
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """One row of weights, with a position for each variable in order. Padding reads place `source_size`."""
+
+    source: int
+    weights: Tensor
+    reads: Tensor
+    source_size: int
+
+    def forward(self, a: Tensor) -> Tensor:
+        taps = functional.pad(a, (0, 1)).gather(-1, self.reads.flatten().expand(*a.shape[:-1], -1))
+        return (self.weights @ taps.view(*a.shape[:-1], *self.reads.shape))[..., 0, :]
+
+    def backward(self, on_z: Tensor) -> Tensor:
+        shares = (on_z[..., None, :] * self.weights.T).flatten(-2)
+        sums = on_z.new_zeros(*on_z.shape[:-1], self.source_size + 1)
+        return sums.scatter_add_(-1, self.reads.flatten().expand(shares.shape), shares)[..., :-1]
 
 
 @dataclass(frozen=True)
@@ -122,7 +147,7 @@ def _windowed(matrix: Tensor, values: Tensor, gather: Tensor, scatter: Tensor, s
     return out.view(*values.shape[:-1], size)
 
 
-Map = Dense | Scaled | Convolution | Windowed
+Map = Dense | Scaled | Convolution | Pooled | Windowed
 
 
 def from_term(term: Term, source_size: int, size: int, like: Tensor) -> Map:
@@ -139,6 +164,8 @@ def from_term(term: Term, source_size: int, size: int, like: Tensor) -> Map:
         return Dense(term.source, windowed.matrix())
     if in_order and source_size == size and np.array_equal(term.reads, term.writes) and weights.numel() == 1:
         return Scaled(term.source, weights[0])
+    if in_order and len(weights) == 1 and reads.size <= POOL_OVERLAP * source_size:
+        return Pooled(term.source, weights, gather, source_size)
     return (in_order and _as_convolution(term, source_size, weights)) or windowed
 
 
