@@ -33,9 +33,11 @@ from campaigns import (
 )  # fmt: skip
 from crownproof import InputError, Instance, Result, cli
 from crownproof.bundle import Bundle, open_bundle
-from crownproof.campaign import ledger, running
+from crownproof.campaign import attempt, ledger, running
 from crownproof.campaign.executor import Done, Task, open_executor
-from crownproof.clock import OutOfTime
+from crownproof.checker_process import CheckerFailed, Refused
+from crownproof.clock import Clock, OutOfTime
+from crownproof.request import Request
 
 
 def ran(listing, out, **options):
@@ -161,6 +163,24 @@ def test_a_task_that_hangs_dies_or_fails_ends_alone(tmp_path, monkeypatch):
     hung = set(map(int, note.read_text().split()))
     until(lambda: not any(alive(each) for each in psutil.process_iter() if each.pid in hung))
     assert descendants(psutil.Process()) == before
+
+
+def test_the_forked_checker_refuses_and_fails_as_the_other_does(tmp_path, digits_proof, monkeypatch):
+    monkeypatch.setattr(attempt, "calls_running", lambda: 1)
+    (proof, model, query), draft = digits_proof, tmp_path / "draft"
+    document = json.loads(proof.read_text())
+    request = Request(query, model, None, draft, "cpu", True, True, 1, Clock(None))
+    with attempt.ForkedChecker(request, 1) as checker:
+        draft.write_text(json.dumps(document | {"steps": document["steps"][:-1]}))
+        with pytest.raises(Refused, match="rule tree"):
+            checker.receipt("unsat")
+        draft.write_text(json.dumps(document))
+        with pytest.raises(Refused, match="rule expect"):
+            checker.receipt("sat")
+        assert checker.receipt("unsat")["claim"] == "unsat"
+        checker._fork.kill()
+        with pytest.raises(CheckerFailed, match="died"):
+            checker.receipt("unsat")
 
 
 def test_many_rows_take_few_manifests(tmp_path, monkeypatch):
