@@ -37,6 +37,7 @@ def read(tmp_path):
         found = crownproof.report(evidence, out=tmp_path / "report.html", **options)
         page = Page(tmp_path / "report.html")
         assert not APPROVAL.search(re.sub(r"\S*certif\S*\.json|certificates/", "", page.text))
+        assert "No picture" not in page.text
         return found, page
 
     return report
@@ -148,6 +149,13 @@ def test_a_fault_in_the_checker_is_no_verdict(tmp_path, monkeypatch):
         crownproof.report(path, out=tmp_path / "report.html", **files)
     assert not list(tmp_path.iterdir())
     assert duties.OBSERVER.get() is None
+
+
+def test_a_fault_in_a_picture_costs_no_verdict(tmp_path, monkeypatch):
+    monkeypatch.setattr(proofs, "icicle", lambda _: 1 / 0)
+    path, files, _ = PROOFS["valid/example"]
+    assert crownproof.report(path, out=tmp_path / "report.html", **files).verdict == "valid unsat"
+    assert "could not be drawn: ZeroDivisionError" in Page(tmp_path / "report.html").text
 
 
 def test_no_template_claims_approval():

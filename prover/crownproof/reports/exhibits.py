@@ -47,10 +47,13 @@ def exhibits_of(found: Report, recorder: Recorder, jobs: int) -> dict[int, Exhib
 
     def draw(item: Item) -> Exhibit:
         path = found.root / str(item.entry.evidence)
-        with cheap_memory():
-            if item.receipt.claim in PROVED:
-                return certificate(item, path)
-            return Exhibit(_record(item, path, found.root, recorder))
+        try:
+            with cheap_memory():
+                if item.receipt.claim in PROVED:
+                    return certificate(item, path)
+                return Exhibit(_record(item, path, found.root, recorder))
+        except (ArithmeticError, LookupError, MemoryError, ValueError) as error:  # the verdicts still stand
+            return Exhibit([Figure("No picture", None, f"It could not be drawn: {error!r}")])
 
     shares = run_all(lambda job: {item.number: draw(item) for item in items[job::jobs]}, jobs)
     return {number: exhibit for share in shares for number, exhibit in share.items()}
