@@ -5,6 +5,8 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parent.parent / "checker/crownproof_check"
 RULES = {"context", "duties", "exact", "inequality", "network", "rules", "tree"}
+BUNDLES = {"bundle", "manifest", "shards"}
+TOP = list(PACKAGE.glob("*.py"))
 
 
 def count(path: Path) -> tuple[int, int]:
@@ -21,9 +23,10 @@ def count(path: Path) -> tuple[int, int]:
 
 print("| Part | Code | All lines |\n|---|---|---|")
 for part, paths in (
-    ("Proof-tree rules and their arithmetic", [PACKAGE / f"{name}.py" for name in RULES]),
-    ("All that a certificate's check loads", PACKAGE.glob("*.py")),
+    ("Proof-tree rules and their arithmetic", [path for path in TOP if path.stem in RULES]),
+    ("All that a certificate's check loads", [path for path in TOP if path.stem not in BUNDLES]),
     ("Statistical records, with the table reader", PACKAGE.glob("statistics/*.py")),
+    ("Bundles and shards", [path for path in TOP if path.stem in BUNDLES]),
 ):
     counts = list(map(count, paths))
     print(f"| {part} | {sum(code for code, _ in counts):,} | {sum(total for _, total in counts):,} |")

@@ -5,7 +5,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -62,16 +62,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     args = parser.parse_args(arguments)
     if args.jobs < 1:
         parser.error("--jobs must be at least 1")
-    if os.path.isdir(args.certificate):
-        if args.data or args.network or args.query or args.expect in STATISTICAL:
-            parser.error("a bundle holds its own files, and can only be expected to be unsat or sat")
-    elif not args.data and not len(args.network) == len(args.query) == 1:
+    if not (os.path.isdir(args.certificate) or args.data or len(args.network) == len(args.query) == 1):
         parser.error(
             "a certificate needs one --network and one --query, a record --data, and a bundle its folder"
         )
 
     try:
-        status, text = _check(args)
+        status, text = verdict(lambda: _check(args), args.json)
         say(text)
     except InputError as error:
         print(f"crownproof-check: {error}", file=sys.stderr)
@@ -84,30 +81,34 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return status
 
 
-def _check(args: argparse.Namespace) -> tuple[int, str]:
+def verdict(check: Callable[[], Any], as_json: bool) -> tuple[int, str]:
+    """The exit status and the output, for a function that returns a receipt or refuses."""
     import msgspec  # the libraries load only now, so that --help is quick
 
-    options = {"expect": args.expect, "jobs": args.jobs, "reference": args.reference}
-    receipt: Any
     try:
-        if args.certificate.is_dir():
-            from .bundle import audit_bundle
-
-            receipt = audit_bundle(args.certificate, **options)
-        elif args.data:
-            from .statistics.check import check_record
-
-            receipt = check_record(
-                args.certificate, data=args.data, network=args.network, query=args.query, **options
-            )
-        else:
-            from .check import check
-
-            receipt = check(args.certificate, network=args.network[0], query=args.query[0], **options)
+        receipt = check()
     except InvalidCertificate as refusal:
         fields = {"valid": False, "step": refusal.step, "rule": refusal.rule, "detail": refusal.detail}
-        return 1, json.dumps(fields) if args.json else f"invalid\n{refusal}"
+        return 1, json.dumps(fields) if as_json else f"invalid\n{refusal}"
     status = 1 if not getattr(receipt, "valid", True) else 3 if getattr(receipt, "conditional", False) else 0
-    return status, json.dumps(msgspec.to_builtins(receipt) | {"valid": not status}) if args.json else str(
-        receipt
-    )
+    text = json.dumps(msgspec.to_builtins(receipt) | {"valid": not status}) if as_json else str(receipt)
+    return status, text
+
+
+def _check(args: argparse.Namespace) -> Any:
+    path, options = args.certificate, {"expect": args.expect, "jobs": args.jobs, "reference": args.reference}
+    if os.path.isdir(path):
+        from .bundle import audit_bundle
+
+        if args.data or args.network or args.query:
+            raise InputError(f"{path}: Is a directory. As a bundle, it takes no other file")
+        if args.expect in STATISTICAL:
+            raise InputError(f"{path}: a bundle can only be expected to be unsat or sat")
+        return audit_bundle(path, **options)
+    if args.data:
+        from .statistics.check import check_record
+
+        return check_record(path, data=args.data, network=args.network, query=args.query, **options)
+    from .check import check
+
+    return check(path, network=args.network[0], query=args.query[0], **options)

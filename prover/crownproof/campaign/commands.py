@@ -5,14 +5,15 @@ import json
 import shutil
 import sys
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from crownproof_check.claims import PROVED
-from crownproof_check.cli import network_path
-from crownproof_check.errors import InputError, InvalidCertificate
+from crownproof_check.cli import network_path, verdict
+from crownproof_check.errors import InputError
 
 from ..clock import Clock
 from ..display import ProgressLine, escaped
@@ -122,16 +123,13 @@ def _run(args: argparse.Namespace) -> tuple[int, str]:
 def _check(args: argparse.Namespace) -> tuple[int, str]:
     from .sharding import check_in_shards
 
+    check = partial(
+        check_in_shards, args.certificate, network=args.network, query=args.query,
+        scheduler=args.scheduler, shards=args.shards, expect=args.expect,
+    )  # fmt: skip
     try:
-        receipt = check_in_shards(
-            args.certificate, network=args.network, query=args.query,
-            scheduler=args.scheduler, shards=args.shards, expect=args.expect,
-        )  # fmt: skip
-    except InvalidCertificate as refusal:
-        said = {"valid": False} | {field: getattr(refusal, field) for field in ("step", "rule", "detail")}
-        return 1, json.dumps(said) if args.json else f"invalid\n{refusal}"
+        return verdict(check, args.json)
     except InputError:
         raise
     except Exception as error:  # Python's own status would be 1, which means invalid
         raise InputError(f"the check could not finish: {error!r}") from error
-    return 0, json.dumps(msgspec.to_builtins(receipt) | {"valid": True}) if args.json else str(receipt)
