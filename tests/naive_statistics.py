@@ -524,7 +524,7 @@ def smoothing(document, files):
     need(sigma > 0, "positive")
     stages = {"votes": votes} | ({"selection": procedure["selection"]} if "selection" in procedure else {})
     need(
-        all(2 <= len(each) == len(votes) and 1 <= sum(each) <= 2**40 for each in stages.values()),
+        all(2 <= len(each) == len(votes) and 1 <= sum(each) <= 10**7 for each in stages.values()),
         "smoothing.shape",
     )
     abstains = procedure.get("abstains", procedure.get("radius") is None)

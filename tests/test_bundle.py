@@ -9,7 +9,7 @@ import msgspec
 import pytest
 
 from conftest import EXAMPLES
-from crownproof import InputError, add_to_bundle, cli, conformal, predict
+from crownproof import InputError, add_to_bundle, cli, combine, conformal, predict, trajectory, validate
 from crownproof.bundle import open_bundle
 from crownproof_check.bundle import audit_bundle
 from crownproof_check.cli import main
@@ -76,7 +76,7 @@ def test_a_moved_bundle_is_valid_and_lists_what_is_open(folder, capsys):
         ["valid bundle"],
     )
     assert "3 unsat, 1 sat, 1 vacuous unsat, 1 conformal, 1 timed-out" in output
-    assert "open        timed-out: 'slow'" in output
+    assert "open        timed-out: named 'slow', because" in output
     assert "unlisted    'notes.txt'" in output
     assert json.loads(run(capsys, folder, "--json")[1])["outcomes"][0]["receipt"]["claim"] == "unsat"
 
@@ -175,6 +175,38 @@ def test_votes_that_cannot_be_replayed(folder, tmp_path, capsys):
     assert (status, output.splitlines()[0]) == (3, "conditional bundle")
     edit(folder, lambda _, entries: entries[-1].pop("conditional"))
     assert run(capsys, folder)[0] == 1
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: conformal([1], alpha=0.1),
+        lambda: trajectory([[1]], alpha=0.1),
+        lambda: validate([0], alpha=0.1),
+        lambda: predict(lambda x: x, [0, 0], sigma=1, seed=1),
+        lambda: combine(trajectory([[1]], alpha=0.1), at_most=1, budget=0.1),
+    ],
+)
+def test_a_record_that_promises_nothing_does_not_pass_for_evidence(make, tmp_path):
+    entry = add_to_bundle(tmp_path / "b", tmp_path / "r.json", data=make().save(tmp_path / "r.json"))
+    assert (entry.vacuous, audit_bundle(tmp_path / "b").valid) == (True, True)
+    assert not audit_bundle(tmp_path / "b", expect="unsat").valid
+
+
+def test_a_repeated_key_cannot_hide_entries(folder):
+    text = (folder / "manifest.json").read_text()
+    (folder / "manifest.json").write_text(
+        text.replace('"entries"', '"entries": [{"name": "", "verdict": "sat"}], "entries"')
+    )
+    with pytest.raises(InvalidCertificate, match="a key twice"):
+        audit_bundle(folder)
+
+
+def test_a_weight_file_is_listed_under_its_own_name(folder):
+    shutil.copy(folder / "models/external.weights", folder / "copy")
+    text = (folder / "manifest.json").read_text()
+    (folder / "manifest.json").write_text(text.replace("models/external.weights", "copy"))
+    assert not audit_bundle(folder).valid
 
 
 def test_files_of_one_name_are_kept_apart_and_users_files_are_spared(folder, tmp_path):

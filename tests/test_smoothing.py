@@ -112,6 +112,11 @@ def test_a_batch_that_does_not_fit_is_halved():
     )
 
 
+def test_more_votes_than_the_noise_can_bear():
+    with pytest.raises(InputError, match="10,000,000"):
+        certify(torch.clone, [0, 1], sigma=1, samples=10**7 + 1)
+
+
 def test_abstention():
     for function in (certify, predict):
         result = function(torch.clone, [0, 0], sigma=1, samples=1000, seed=1)

@@ -90,6 +90,24 @@ def test_just_one_condition_is_broken(row, monkeypatch):
     assert ask(naive_statistics.verdict, row) in ACCEPTED
 
 
+def promises_nothing(record):
+    if record["claim"] == "combination":
+        return any(
+            promises_nothing(p["record"]) for p in record["parts"] if p["record"]["claim"] != "conformal"
+        )
+    bounds = [each.get("threshold") for each in record.get("thresholds", [])]
+    bounds += [each.get("radius") for each in record.get("regions", {}).get("steps", [])]
+    bounds += [Fraction(each["rate"]) or None for each in record.get("attempts", [])[-1:]]
+    if procedure := record.get("procedure"):
+        return procedure.get("abstains", procedure.get("radius") is None)
+    return None in bounds
+
+
+def test_records_that_promise_nothing_are_vacuous():
+    found = {row["record"]: ask(check_record, row).vacuous for row in VALID}
+    assert found == {row["record"]: promises_nothing(document(row)) for row in VALID}
+
+
 def test_the_index_lists_each_file_once():
     def stored(pattern):
         return sorted(path.relative_to(CORPUS).as_posix() for path in CORPUS.glob(pattern))

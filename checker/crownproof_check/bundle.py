@@ -1,6 +1,7 @@
 """Rechecks a bundle: every file's digest, and every claim that its manifest makes."""
 
 import hashlib
+import json
 import os
 from collections import Counter
 from pathlib import Path
@@ -14,6 +15,7 @@ from .check import File, check
 from .claims import PROVED, STATISTICAL
 from .errors import InputError, InvalidCertificate
 from .manifest import MANIFEST, OPEN, Entry, Manifest
+from .onnx_reader import read_network
 from .receipt import lay_out, versions
 from .workers import run_all
 
@@ -44,9 +46,12 @@ class Audit(msgspec.Struct, frozen=True):
 
     def __str__(self) -> str:
         def line(outcome: Outcome) -> str:
-            entry, why = outcome.entry, outcome.fault or outcome.entry.reason
-            names = [entry.name, entry.requirement, *entry.networks, *entry.queries, *entry.data]
-            return f"{outcome.status}: {' '.join(map(repr, filter(None, names)))}" + f": {why!r}" * bool(why)
+            entry = outcome.entry
+            fields = {"model": entry.networks, "query": entry.queries, "data": entry.data}
+            fields |= {"named": [entry.name], "for": [entry.requirement]}
+            fields["because"] = [outcome.fault or ("" if outcome.receipt else entry.reason)]
+            parts = [f"{role} {text!r}" for role, texts in fields.items() for text in texts if text]
+            return f"{outcome.status}: {', '.join(parts)}"
 
         counts = Counter(outcome.status for outcome in self.outcomes)
         sections = {
@@ -78,6 +83,7 @@ def audit_bundle(folder: File, *, expect: str | None = None, jobs: int = 1, refe
         raise InvalidCertificate("bundle.file", f"{MANIFEST} is missing")
     document = bytes(read_document(root / MANIFEST))
     manifest: Manifest = decode(document, Manifest)
+    json.loads(document, object_pairs_hook=_refuse_repeats)
     entries, listed = manifest.predicate.entries, {each.name: each.digest.sha256 for each in manifest.subject}
     if len(listed) < len(manifest.subject) or len({entry.name for entry in entries}) < len(entries):
         raise InvalidCertificate("format", "the manifest lists a file or an entry twice")
@@ -102,7 +108,9 @@ def audit_bundle(folder: File, *, expect: str | None = None, jobs: int = 1, refe
         found.update(share)
     outcomes = [found[place] for place in range(len(entries))]
 
-    present = (path.relative_to(root).as_posix() for path in root.rglob("*") if not path.is_dir())
+    present = (
+        path.relative_to(root).as_posix() for path in root.rglob("*") if path.is_symlink() or path.is_file()
+    )
     return Audit(
         valid=not damaged and not any(each.fault for each in outcomes),
         conditional=any(entry.conditional for entry in entries),
@@ -113,6 +121,12 @@ def audit_bundle(folder: File, *, expect: str | None = None, jobs: int = 1, refe
         made_with=manifest.predicate.versions,
         versions=versions(),
     )
+
+
+def _refuse_repeats(pairs: list[tuple[str, Any]]) -> None:
+    """Only a key's last value would be checked, though people may read and sign the first."""
+    if len(dict(pairs)) < len(pairs):
+        raise InvalidCertificate("format", "an object of the manifest has a key twice")
 
 
 def file_digest(path: Path) -> str:
@@ -163,7 +177,11 @@ def _check(
     for mark in ("vacuous", "conditional"):
         if getattr(entry, mark) != getattr(receipt, mark, False):
             raise InvalidCertificate("bundle.claim", f"it must be marked {mark} if it is, and only then")
-    for role, digest in getattr(receipt, "digests", {}).items():
-        if role.startswith("weights") and digest not in intact.values():
-            raise InvalidCertificate("bundle.file", "a model's weight file is not among the manifest's files")
+    if any(role.startswith("weights") for role in getattr(receipt, "digests", ())):
+        for model in entry.networks:
+            for name, digest in read_network(root / model).external.items():
+                if intact.get(os.path.normpath(Path(model).parent / name)) != digest:
+                    raise InvalidCertificate(
+                        "bundle.file", f"the weight file {name} is not among the manifest's"
+                    )
     return receipt

@@ -15,3 +15,4 @@ TABLE_BYTES = 2**32
 CELL_DIGITS = 1200  # in a table's decimal, and the size of its exponent
 RECORD_DIGITS, DESIGN_DIGITS = 10_000, 100_000  # in a statistical record's numbers
 SAMPLES = 2**40  # in a binomial tail
+VOTES = 10**7  # in smoothing; more could tell its noise from ideal noise

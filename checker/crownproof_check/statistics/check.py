@@ -90,6 +90,7 @@ def conclude(record: Statistical, finding: Finding, evidence: Evidence) -> Guara
         for place, (digest, role) in enumerate(evidence.used.items())
     }
     return Guarantee(
-        str(record.__struct_config__.tag), bool(finding.unchecked), finding.guarantees, finding.random,
-        finding.assumptions, finding.unchecked, finding.computed, finding.data, digests, versions(),
+        str(record.__struct_config__.tag), bool(finding.unchecked), finding.vacuous, finding.guarantees,
+        finding.random, finding.assumptions, finding.unchecked, finding.computed, finding.data, digests,
+        versions(),
     )  # fmt: skip

@@ -80,7 +80,7 @@ def _statistical(part: Part, claim: str, record: Single, finding: Finding) -> Ch
     found = [i for i, each in enumerate(record.thresholds) if each.group == part.group and each.threshold]
     need(found, "combination.part", f"it has no finite threshold for the group {part.group!r}")
     threshold = number(record.thresholds[found[0]].threshold or "")
-    finding = replace(finding, guarantees=[finding.guarantees[found[0]]])
+    finding = replace(finding, guarantees=[finding.guarantees[found[0]]], vacuous=False)
     among = f" in group {part.group!r}" if record.group else ""
     if record.score.kind == "absolute":
         return Checked(claim, finding, f"(label - prediction){among}", -threshold, threshold)
@@ -166,4 +166,5 @@ def join(record: Combination, checked: list[Checked]) -> Finding:
         computed + gathered(lambda each: each.computed),
         gathered(lambda each: each.data),
         gathered(lambda each: each.unchecked),
+        any(each.vacuous for each in findings),
     )

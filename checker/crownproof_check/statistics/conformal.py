@@ -74,4 +74,7 @@ def check_conformal(record: Conformal, evidence: Evidence) -> Finding:
     if score.uniform:
         assumptions.append(f"A new row gets its own random {score.uniform!r}, drawn as the table's were.")
     data = table.describe([*score.columns, score.label, score.uniform, record.group])
-    return Finding(alpha, doubt, guarantees, random, [*assumptions, BEFOREHAND], computed, [data])
+    vacuous = any(each.threshold is None for each in record.thresholds)
+    return Finding(
+        alpha, doubt, guarantees, random, [*assumptions, BEFOREHAND], computed, [data], [], vacuous
+    )

@@ -16,6 +16,7 @@ BEFOREHAND = (
 class Guarantee(msgspec.Struct, frozen=True):
     claim: str
     conditional: bool  # it rests on what `unchecked` lists
+    vacuous: bool  # it is true, but promises nothing, at least for one group or step
     guarantees: list[str]
     random: list[str]
     assumptions: list[str]
@@ -53,6 +54,7 @@ class Finding:
     computed: list[str]
     data: list[str]
     unchecked: list[str] = field(default_factory=list)
+    vacuous: bool = False
 
     @property
     def marginal(self) -> bool:

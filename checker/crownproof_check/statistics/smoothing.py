@@ -43,8 +43,8 @@ def check_smoothing(record: Smoothing, evidence: Evidence) -> Finding:
     stages: dict[noise.Stage, list[int]] = {"votes": votes}
     if isinstance(procedure, Certify):
         stages["selection"] = procedure.selection
-    fits = all(len(each) == len(votes) > 1 and 0 < sum(each) <= limits.SAMPLES for each in stages.values())
-    need(fits, "smoothing.shape", "each list of votes needs a vote, and the same two or more classes")
+    fits = all(len(each) == len(votes) > 1 and 0 < sum(each) <= limits.VOTES for each in stages.values())
+    need(fits, "smoothing.shape", "each list needs 1 to 10^7 votes, and the same two or more classes")
 
     label = winner(stages.get("selection", votes))
     computed = [
@@ -90,7 +90,8 @@ def check_smoothing(record: Smoothing, evidence: Evidence) -> Finding:
         "The seed, sigma, alpha and the numbers of votes were not picked by their result.",
     ]
     data = [f"one input of {len(point):,} number(s)"]
-    return Finding(fmpq(0 if claim else 1), alpha, guarantees, random, assumptions, computed, data, unchecked)
+    risk = fmpq(0 if claim else 1)
+    return Finding(risk, alpha, guarantees, random, assumptions, computed, data, unchecked, vacuous=not claim)
 
 
 def _check_votes(

@@ -68,8 +68,9 @@ def check_trajectory(record: Trajectory | Plan, evidence: Evidence) -> Finding:
             f"step {each.step!r}: radius {up(number(each.radius)) if each.radius else 'inf'}{scale}"
         )
     data = table.describe(["trajectory", "step", *regions.predictions, *regions.labels])
+    guarantees, vacuous = [chance(alpha, doubt, event)], any(each.radius is None for each in regions.steps)
     return Finding(
-        alpha, doubt, [chance(alpha, doubt, event)], random, [*assumptions, BEFOREHAND], computed, [data]
+        alpha, doubt, guarantees, random, [*assumptions, BEFOREHAND], computed, [data], [], vacuous
     )
 
 

@@ -75,6 +75,5 @@ def check_validation(record: Validation, evidence: Evidence) -> Finding:
         "The table holds every trial of every attempt, failed ones too.",
     ]
     data = table.describe([record.column, "attempt" if "attempt" in table else None])
-    return Finding(
-        1 - number(record.attempts[-1].rate), alpha, guarantees, random, assumptions, computed, [data]
-    )
+    risk = 1 - number(record.attempts[-1].rate)
+    return Finding(risk, alpha, guarantees, random, assumptions, computed, [data], vacuous=risk == 1)

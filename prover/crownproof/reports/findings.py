@@ -6,11 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from crownproof_check.bundle import Outcome, audit_bundle, file_digest
-from crownproof_check.certificate import decode, read_document
 from crownproof_check.claims import PROVED
 from crownproof_check.errors import InvalidCertificate
 from crownproof_check.manifest import Entry
-from crownproof_check.statistics import records
 
 from ..bundle import check_evidence
 
@@ -147,22 +145,8 @@ def _item(number: int, outcome: Outcome, root: Path) -> Item:
     path = root / str(entry.evidence)
     if receipt.claim in PROVED:
         verdict = "violated" if receipt.claim == "sat" else "vacuous" if receipt.vacuous else "holds"
-    elif _promises_nothing(decode(read_document(path), records.Statistical)):
+    elif receipt.vacuous:
         verdict = "vacuous"
     else:
         verdict = "conditional" if receipt.conditional else "statistical"
     return Item(number, entry, verdict, receipt, digest=file_digest(path))
-
-
-def _promises_nothing(record: records.Statistical) -> bool:
-    """Whether a valid record is empty, for any of its groups or steps."""
-    match record:
-        case records.Conformal():
-            return any(each.threshold is None for each in record.thresholds)
-        case records.Trajectory():
-            return any(each.radius is None for each in record.regions.steps)
-        case records.Validation():
-            return all(records.number(each.rate) <= 0 for each in record.attempts)
-        case records.Smoothing(procedure=records.Certify(radius=None) | records.Predict(abstains=True)):
-            return True
-    return False

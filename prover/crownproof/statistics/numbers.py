@@ -38,9 +38,9 @@ def positive(value: Number, name: str, or_zero: bool = False) -> fmpq:
     return found
 
 
-def whole(value: int, name: str, least: int) -> int:
-    if not hasattr(value, "__index__") or not least <= value <= limits.SAMPLES:
-        raise InputError(f"{name} must be a whole number from {least} to {limits.SAMPLES:,}, not {value}")
+def whole(value: int, name: str, least: int, most: int = limits.SAMPLES) -> int:
+    if not hasattr(value, "__index__") or not least <= value <= most:
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value}")
     return index(value)
 
 

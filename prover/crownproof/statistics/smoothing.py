@@ -10,6 +10,7 @@ import numpy as np
 from flint import arb, ctx, fmpq
 from numpy.typing import ArrayLike
 
+from crownproof_check import limits
 from crownproof_check.check import cheap_memory
 from crownproof_check.errors import InputError, InvalidCertificate
 from crownproof_check.statistics import noise, votes
@@ -56,7 +57,11 @@ def certify(
     axis. `selection` votes choose the class, and `samples` fresh ones are counted. The seed is random by
     default. The receipt is conditional on the votes, unless `replay` has the checker count them too.
     """
-    chosen, scale, risk = whole(selection, "selection", 1), positive(sigma, "sigma"), level(alpha, "alpha")
+    chosen, scale, risk = (
+        whole(selection, "selection", 1, limits.VOTES),
+        positive(sigma, "sigma"),
+        level(alpha, "alpha"),
+    )
 
     def decide(count: Count, counted: list[int]) -> tuple[Certify, int | None]:
         picks = count("selection", chosen)
@@ -95,7 +100,7 @@ def _smooth(
     model: Classifier, denoiser: Classifier | None, x: File | ArrayLike, sigma: fmpq, alpha: fmpq,
     samples: int, seed: str | int | None, device: str, batch: int | None, replay: bool, jobs: int,
 ) -> Smoothed:  # fmt: skip
-    samples, jobs = whole(samples, "samples", 1), whole(jobs, "jobs", 1)
+    samples, jobs = whole(samples, "samples", 1, limits.VOTES), whole(jobs, "jobs", 1)
     given, text = (
         [model] if denoiser is None else [denoiser, model],
         secrets.token_hex(16) if seed is None else str(seed),
