@@ -11,7 +11,7 @@ from crownproof.differential.execution import Execution
 from crownproof.differential.tools import Answer, Tool
 from crownproof.doubles import to_float, to_rational
 from crownproof.generation.certify import certify
-from crownproof.generation.formulas import assertions_in, show
+from crownproof.generation.formulas import assertions_in, closed, show
 from crownproof_check.onnx_reader import read_network
 from crownproof_check.vnnlib import read_query
 
@@ -50,10 +50,6 @@ def ignoring_trans_b_of_squares(model):
         for attribute in node.attribute:
             if attribute.name == "transB" and node.input[1] in squares:
                 attribute.i = 0
-
-
-def closed(form):
-    return {"<": "<=", ">": ">="}.get(form, form) if isinstance(form, str) else tuple(map(closed, form))
 
 
 def first_disjunct(form):

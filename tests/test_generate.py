@@ -15,7 +15,7 @@ from crownproof.cli import main
 from crownproof.doubles import to_floats
 from crownproof.generation import thin
 from crownproof.generation.certify import certify
-from crownproof.generation.formulas import assertions_in, query_text, tightened
+from crownproof.generation.formulas import assertions_in, closed, query_text, tightened
 from crownproof.generation.generate import VARIANTS
 from crownproof.generation.rounding import float32_error
 from crownproof.instances import read_instances
@@ -24,7 +24,7 @@ from crownproof_check.cli import main as check_main
 from crownproof_check.onnx_reader import read_network
 from crownproof_check.operators import from_floats
 from crownproof_check.vnnlib import read_query
-from faulty_verifiers import FAULTY, closed, hull
+from faulty_verifiers import FAULTY, hull
 
 NAMES = [f"{kind}/{variant}" for kind, variants in VARIANTS.items() for variant in variants]
 

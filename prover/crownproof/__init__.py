@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .differential.referee import judge_witness
     from .differential.tools import Scripts, Solver, Template
     from .generation.generate import generate
+    from .generation.shrink import shrink
     from .instances import Instance, read_instances
     from .reports.api import report
     from .statistics.claim import NoClaim
@@ -54,6 +55,7 @@ _LAZY = {
     "run": "campaign.running",
     "scenario": "statistics.scenario",
     "scenario_samples": "statistics.samples",
+    "shrink": "generation.shrink",
     "trajectory": "statistics.trajectories",
     "validate": "statistics.validation",
 }
@@ -87,6 +89,7 @@ __all__ = [
     "run",
     "scenario",
     "scenario_samples",
+    "shrink",
     "trajectory",
     "validate",
     "verify",

@@ -1,15 +1,19 @@
 """VNN-LIB as nested tuples of words, which keep how a query is spelled."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from fractions import Fraction
 from itertools import pairwise
 
 from flint import fmpq
+
+from crownproof_check.vnnlib import COMPARISONS
 
 from ..statistics.numbers import spell
 
 Form = str | tuple["Form", ...]
 Point = Sequence[fmpq]
+CONNECTIVES = ("and", "or")
 
 
 def number(value: fmpq) -> Form:
@@ -18,6 +22,10 @@ def number(value: fmpq) -> Form:
     if "/" in word:
         return ("/", *word.split("/"))
     return word if "." in word else f"{word}.0"
+
+
+def on_grid(value: fmpq, spacing: fmpq) -> fmpq:
+    return (value / spacing + fmpq(1, 2)).floor() * spacing
 
 
 def at_least(name: str, value: fmpq) -> Form:
@@ -38,25 +46,67 @@ def any_of(*disjuncts: Iterable[Form]) -> Form:
     return ("or", *(("and", *disjunct) for disjunct in disjuncts))
 
 
-def words(form: Form) -> Iterator[str]:
+def variables(form: Form) -> set[str]:
     if isinstance(form, str):
-        yield form
-    else:
-        for part in form:
-            yield from words(part)
+        return {form} if form[0] in "XY" else set()
+    return set().union(*map(variables, form))
+
+
+def atoms_of(form: Form) -> list[Form]:
+    return [atom for part in form[1:] for atom in atoms_of(part)] if form[0] in CONNECTIVES else [form]
+
+
+def rewritten(form: Form, change: Callable[[Form], Form | None]) -> Form | None:
+    """With each comparison changed. None stands for true."""
+    if form[0] not in CONNECTIVES:
+        return change(form)
+    parts = [rewritten(part, change) for part in form[1:]]
+    return (form[0], *filter(None, parts)) if (any if form[0] == "and" else all)(parts) else None
+
+
+def bound_of(atom: Form) -> tuple[str, fmpq] | None:
+    """If this compares one variable with a number: the two."""
+    if len(atom) != 3 or atom[0] not in COMPARISONS:
+        return None
+    for name, value in ((atom[1], atom[2]), (atom[2], atom[1])):
+        if isinstance(name, str) and variables(name) and (found := _value(value)) is not None:
+            return name, found
+    return None
+
+
+def _value(form: Form) -> fmpq | None:
+    match form:
+        case str() if not variables(form):
+            return fmpq(*Fraction(form).as_integer_ratio())
+        case ("-", only) if (value := _value(only)) is not None:
+            return -value
+        case ("/", top, bottom) if (p := _value(top)) is not None and (q := _value(bottom)):
+            return p / q
+    return None
+
+
+def with_bound(atom: Form, value: fmpq) -> Form:
+    """The variable stays on its side."""
+    return (atom[0], *(part if variables(part) else number(value) for part in atom[1:]))
+
+
+def closed(form: Form) -> Form:
+    """With no strict comparison."""
+    return {"<": "<=", ">": ">="}.get(form, form) if isinstance(form, str) else tuple(map(closed, form))
 
 
 def tightened(form: Form, slack: fmpq) -> Form:
     """Each comparison that mentions an output must hold with this slack, which may be negative."""
-    head, parts = form[0], form[1:]
-    if head in ("and", "or"):
-        return (head, *(tightened(part, slack) for part in parts))
-    atoms: list[Form] = []
-    for left, right in pairwise(parts):
-        room = number(slack if any(word.startswith("Y_") for word in words((left, right))) else fmpq(0))
-        for relation in ("<=", ">=") if head == "=" else (str(head),):
-            atoms.append((relation, ("+" if "<" in relation else "-", left, room), right))
-    return ("and", *atoms)
+
+    def tight(atom: Form) -> Form:
+        atoms: list[Form] = []
+        for left, right in pairwise(atom[1:]):
+            room = number(slack if "Y_" in show((left, right)) else fmpq(0))
+            for relation in ("<=", ">=") if atom[0] == "=" else (str(atom[0]),):
+                atoms.append((relation, ("+" if "<" in relation else "-", left, room), right))
+        return ("and", *atoms)
+
+    return rewritten(form, lambda atom: tight(atom) if "Y_" in show(atom) else atom) or form
 
 
 def show(form: Form) -> str:

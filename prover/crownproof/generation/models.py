@@ -10,7 +10,7 @@ from flint import fmpq
 from numpy.typing import ArrayLike
 from onnx import TensorProto, helper, numpy_helper
 
-from crownproof_check.exact import Exact
+from crownproof_check.exact import Array, Exact
 from crownproof_check.network import Network
 from crownproof_check.onnx_reader import read_network
 
@@ -79,6 +79,19 @@ def shapes(model: onnx.ModelProto) -> dict[str, list[int]]:
         if value.type.tensor_type.HasField("shape")
     }
     return found | {tensor.name: list(tensor.dims) for tensor in graph.initializer}
+
+
+def constants(model: onnx.ModelProto) -> dict[str, TensorProto]:
+    """Initialisers, and the tensors of Constant nodes."""
+    given = {
+        node.output[0]: each.t for node in model.graph.node for each in node.attribute if each.HasField("t")
+    }
+    return given | {tensor.name: tensor for tensor in model.graph.initializer}
+
+
+def set_values(tensor: TensorProto, values: Array) -> None:
+    kind = helper.tensor_dtype_to_np_dtype(tensor.data_type)
+    tensor.CopyFrom(numpy_helper.from_array(np.asarray(values, kind), tensor.name))
 
 
 def network_of(model: onnx.ModelProto) -> Network:

@@ -12,3 +12,4 @@ KINDS = ("hidden", "thin", "cancellation", "attributes", "queries")
 SIZES = {"small": Size(4, 6), "medium": Size(6, 12), "large": Size(8, 24)}
 COUNT = 100
 TIMEOUT = 60.0
+BUDGET = 600.0

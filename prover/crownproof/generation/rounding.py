@@ -7,7 +7,6 @@ what the model gives when nothing cancels: the standard bound for sums in any or
 from copy import deepcopy
 from math import prod
 
-import numpy as np
 import onnx
 from flint import fmpq
 from onnx import numpy_helper
@@ -15,7 +14,7 @@ from onnx import numpy_helper
 from crownproof_check.onnx_reader import FLOATS
 from crownproof_check.query import Query
 
-from .models import network_of, outputs_at, shapes
+from .models import constants, network_of, outputs_at, set_values, shapes
 
 UNIT = fmpq(1, 2**24)
 LARGEST = fmpq(2**127)
@@ -57,15 +56,13 @@ def _roundings(model: onnx.ModelProto) -> int:
 
 def _without_signs(model: onnx.ModelProto) -> onnx.ModelProto:
     copy = deepcopy(model)
-    tensors = list(copy.graph.initializer)
     for node in copy.graph.node:
         node.op_type = WITHOUT_SIGNS.get(node.op_type, node.op_type)
         for attribute in node.attribute:
-            tensors += [attribute.t] * attribute.HasField("t")
             attribute.floats[:] = [abs(value) for value in attribute.floats]
             if attribute.HasField("f"):
                 attribute.f = abs(attribute.f)
-    for tensor in tensors:
+    for tensor in constants(copy).values():
         if tensor.data_type in FLOATS:
-            tensor.CopyFrom(numpy_helper.from_array(np.abs(numpy_helper.to_array(tensor)), tensor.name))
+            set_values(tensor, abs(numpy_helper.to_array(tensor)))
     return copy
