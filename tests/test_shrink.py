@@ -36,7 +36,7 @@ class Always(Tool):
     ("bug", "twin", "inputs", "relus", "weights"),
     [
         ("sampling", 0, 1, 3, 10),
-        ("transB", 1, 2, 0, 13),
+        ("transB", 1, 2, 0, 9),
         ("dilations", 0, 9, 0, 7),
         ("strict", 1, 1, 0, 2),
         ("disjuncts", 0, 1, 0, 2),

@@ -8,8 +8,19 @@ from flint import fmpq
 from .draws import Case, Draw, Variant, function_of, highest_corner
 from .formulas import at_least, at_most, box
 from .models import Graph, dense_model
+from .options import SIZES
 
 MARGIN = fmpq(1, 4)
+
+
+def _small(variant: Variant) -> Variant:
+    """These are about numbers. With more neurons, they only become slow to certify."""
+
+    def capped(draw: Draw) -> Case:
+        draw.inputs, draw.width = SIZES["small"]
+        return variant(draw)
+
+    return capped
 
 
 def _twin_neurons(draw: Draw, bits: int) -> Case:
@@ -48,7 +59,7 @@ def _absorbed(draw: Draw, bits: int) -> Case:
     return Case(model, [*box(lower, upper), atom], draw.signed(MARGIN), differs_in_float32=True)
 
 
-VARIANTS: dict[str, Variant] = {
+_VARIANTS: dict[str, Variant] = {
     "twin-neurons": partial(_twin_neurons, bits=10),
     "tiny-neurons": partial(_rescaled, bits=-24),
     "narrow-box": partial(_rescaled, bits=24, by_inputs=True),
@@ -57,3 +68,4 @@ VARIANTS: dict[str, Variant] = {
     "huge-twin-neurons": partial(_twin_neurons, bits=24),
     "absorbed-in-float64": partial(_absorbed, bits=63),
 }
+VARIANTS = {name: _small(variant) for name, variant in _VARIANTS.items()}

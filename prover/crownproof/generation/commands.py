@@ -44,9 +44,13 @@ def _generate(args: argparse.Namespace) -> tuple[int, str]:
     from .generate import generate
 
     kinds = [name for word in args.kinds for name in word.split(",")]
-    made = generate(
-        args.out, count=args.count, seed=args.seed, kinds=kinds, size=args.size, timeout=args.timeout
-    )
+    try:
+        made = generate(
+            args.out, count=args.count, seed=args.seed, kinds=kinds, size=args.size, timeout=args.timeout,
+            on_progress=lambda each: _progress(each.query.stem),
+        )  # fmt: skip
+    finally:
+        _progress("")
     good, failed = [each for each in made if not each.fault], [each for each in made if each.fault]
     lines = [f"generated {len(good)}" + f", failed {len(failed)}" * bool(failed)]
     for title, values in (
