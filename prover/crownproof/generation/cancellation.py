@@ -5,22 +5,11 @@ from functools import partial
 import numpy as np
 from flint import fmpq
 
-from .draws import Case, Draw, Variant, function_of, highest_corner
+from .draws import Case, Draw, Variant, always_small, function_of, highest_corner
 from .formulas import at_least, at_most, box
 from .models import Graph, dense_model
-from .options import SIZES
 
 MARGIN = fmpq(1, 4)
-
-
-def _small(variant: Variant) -> Variant:
-    """These are about numbers. With more neurons, they only become slow to certify."""
-
-    def capped(draw: Draw) -> Case:
-        draw.inputs, draw.width = SIZES["small"]
-        return variant(draw)
-
-    return capped
 
 
 def _twin_neurons(draw: Draw, bits: int) -> Case:
@@ -68,4 +57,4 @@ _VARIANTS: dict[str, Variant] = {
     "huge-twin-neurons": partial(_twin_neurons, bits=24),
     "absorbed-in-float64": partial(_absorbed, bits=63),
 }
-VARIANTS = {name: _small(variant) for name, variant in _VARIANTS.items()}
+VARIANTS = {name: always_small(variant) for name, variant in _VARIANTS.items()}

@@ -14,7 +14,7 @@ from crownproof_check.exact import Array
 
 from .formulas import Form, Point
 from .models import network_of, outputs_at
-from .options import Size
+from .options import SIZES, Size
 
 Layers = list[tuple[Array, Array]]
 
@@ -76,6 +76,16 @@ class Draw(Random):
 
 
 Variant = Callable[[Draw], Case]
+
+
+def always_small(variant: Variant) -> Variant:
+    """For one that is about numbers or syntax, which more neurons only make slow to certify."""
+
+    def capped(draw: Draw) -> Case:
+        draw.inputs, draw.width = SIZES["small"]
+        return variant(draw)
+
+    return capped
 
 
 def function_of(model: onnx.ModelProto) -> Callable[[Point], fmpq]:

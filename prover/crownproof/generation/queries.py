@@ -8,7 +8,7 @@ from itertools import pairwise
 from flint import fmpq
 
 from . import formulas
-from .draws import Case, Draw, Variant, function_of, power_below
+from .draws import Case, Draw, Variant, always_small, function_of, power_below
 from .formulas import Form, any_of, at_least, at_most, number
 from .models import dense_model
 
@@ -129,5 +129,6 @@ def _case(draw: Draw, shape: Shape, plain: bool) -> Case:
 
 
 VARIANTS: dict[str, Variant] = {
-    name: partial(_case, shape=shape, plain=name in PLAIN) for name, shape in (PLAIN | UNUSUAL).items()
+    name: always_small(partial(_case, shape=shape, plain=name in PLAIN))
+    for name, shape in (PLAIN | UNUSUAL).items()
 }
