@@ -183,7 +183,9 @@ def tests_pass(module, quick):
 
     assert Path(crownproof_check.__file__).is_relative_to(Path.cwd())
     if module in STATISTICS:
-        corpus, files = importlib.import_module("test_statistics_corpus"), ["test_statistics_rules.py"]
+        corpus = importlib.import_module("test_statistics_corpus")
+        files = ["test_statistics_corpus.py::test_records_that_promise_nothing_are_vacuous"]
+        files.append("test_statistics_rules.py")
     else:
         corpus = importlib.import_module("test_corpus")
         files = [
