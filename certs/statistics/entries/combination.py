@@ -176,3 +176,9 @@ def budgets():
 def entries():
     for section in (limits, terms, budgets):
         yield from section()
+    parts = part(conformal(), "1"), part(trajectory(joint((..., ...), "0.1", 5)))
+    yield good(
+        "combination-vacuous-part",
+        "Infinite radii make the whole vacuous.",
+        combination(*parts, budget="0.3"),
+    )

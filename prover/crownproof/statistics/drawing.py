@@ -14,7 +14,7 @@ from crownproof_check.statistics import noise
 
 from ..doubles import to_float, to_floats
 
-PIECE = 2**17  # entries that one thread draws at a time, within its cache
+PIECE = 2**19  # entries that one thread draws at a time; with fewer, the threads wait for the interpreter
 CPU_CHUNK, GPU_CHUNK = 2**23, 2**25
 BODY = 3  # deviations, within which the lines are off by at most 2e-5 of one
 
