@@ -86,14 +86,15 @@ def measure(name, columns, options, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*")
-    parser.add_argument("--scale", type=float, default=1, help="multiplies the number of rows")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the rows, down to 1,000")
     args = parser.parse_args()
     print("| Case | Rows | Make, s | Check, s | Both, s | Python, s |\n|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         for title, (name, make, rows, options) in CASES.items():
             if not args.words or any(word in title for word in args.words):
-                times = measure(name, make(int(rows * args.scale)), options, Path(folder))
-                print(f"| {title} | {int(rows * args.scale):,} |", *(f"{t:.2f} |" for t in times), flush=True)
+                count = max(int(rows * args.scale), 1000)
+                times = measure(name, make(count), options, Path(folder))
+                print(f"| {title} | {count:,} |", *(f"{t:.2f} |" for t in times), flush=True)
 
 
 if __name__ == "__main__":

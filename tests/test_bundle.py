@@ -170,7 +170,7 @@ def test_no_manifest(tmp_path, capsys):
 def test_votes_that_cannot_be_replayed(folder, tmp_path, capsys):
     (data,) = predict(lambda x: x, [0, 9], sigma=1, seed=1).save(tmp_path / "votes.json")
     assert cli.main(["bundle", str(tmp_path / "votes.json"), f"--out={folder}", f"--data={data}"]) == 0
-    assert capsys.readouterr().out.startswith("added smoothing\n")
+    assert capsys.readouterr().out.startswith("added conditional smoothing\n")
     status, output = run(capsys, folder)
     assert (status, output.splitlines()[0]) == (3, "conditional bundle")
     edit(folder, lambda _, entries: entries[-1].pop("conditional"))
@@ -191,6 +191,20 @@ def test_a_record_that_promises_nothing_does_not_pass_for_evidence(make, tmp_pat
     entry = add_to_bundle(tmp_path / "b", tmp_path / "r.json", data=make().save(tmp_path / "r.json"))
     assert (entry.vacuous, audit_bundle(tmp_path / "b").valid) == (True, True)
     assert not audit_bundle(tmp_path / "b", expect="unsat").valid
+
+
+def test_revised_evidence_replaces_its_entry_and_leaves_a_trace(tmp_path, capsys):
+    for alpha in (0.5, 0.25):
+        data = conformal([1, 2, 3], alpha=alpha).save(tmp_path / "r.json")
+        add_to_bundle(tmp_path / "b", tmp_path / "r.json", data=data, requirement="R")
+    audit = audit_bundle(tmp_path / "b")
+    assert ["0.75" in each.receipt.guarantees[0] for each in audit.outcomes] == [True]
+    assert "unused      'records/r.json'" in str(audit)
+
+
+def test_a_folder_that_is_not_there(tmp_path, capsys):
+    assert main([str(tmp_path / "typo")]) == 2
+    assert "No such file" in capsys.readouterr().err
 
 
 def test_a_repeated_key_cannot_hide_entries(folder):

@@ -62,7 +62,10 @@ def test_a_requirement_is_as_weak_as_its_weakest_entry(mixed, read):
     found, page = read(mixed)
     assert (found.verdict, found.status) == ("conditional bundle", 3)
     assert [each.name for each in found.requirements] == [each.verdict for each in found.requirements]
-    assert "Of 6 requirements, 1 is proved and 1 is violated." in page.text
+    summary = re.search(r"Of 6 requirements, (.*?)\.", page.text)[1]
+    assert sorted(re.findall(r"1 is (\w+)", summary)) == sorted(
+        ["proved", "statistical", "conditional", "vacuous", "open", "violated"]
+    )
     assert "Open entries E14 timed-out late 12% closed E15 unknown lost" in page.text
     assert len(page.all("article")) == 15
     assert len(page.all("path", "undeveloped")) == 4
@@ -105,7 +108,7 @@ def test_each_valid_certificate(name, read):
     if item.verdict != "violated":
         leaves = sum(item.receipt.steps.get(kind, 0) for kind in ("leaf", "ray", "empty"))
         assert f"leaf ({leaves})" in page.text
-        assert sum(map(int, re.findall(r"(?:Positive|Exactly 0|None) at (\d+)", page.text))) == leaves
+        assert sum(map(int, re.findall(r"Leaves with [^:]+: (\d+)", page.text))) == leaves
 
 
 @pytest.mark.parametrize("name", [name for name in RECORDS if name.startswith("valid/")])
@@ -277,7 +280,7 @@ def test_margins_are_the_checkers_bounds_in_the_querys_units(tmp_path, read, job
         margins = recorder.margins(read_certificate(path))
     assert margins.logs.tolist() == pytest.approx([-math.log10(gap.denominator)] * 2)
     assert (
-        f"the least is about {'0.25' if gap > 0.1 else '1e-400'}," in read(path, jobs=jobs, **files)[1].text
+        f"The least is about {'0.25' if gap > 0.1 else '1e-400'}," in read(path, jobs=jobs, **files)[1].text
     )
 
 

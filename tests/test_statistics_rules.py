@@ -189,6 +189,12 @@ def test_any_true_enclosure_gives_the_exact_classes(bits, monkeypatch):
         assert (votes.classify([network], point, fmpq(20), steps) == fractions(outputs).argmax(axis=0)).all()
 
 
+def test_a_dead_unit_passes_on_no_radius(tmp_path):
+    """Or the radii of a deep network would leave every sample to exact arithmetic."""
+    network = read_network(save_mlp(tmp_path / "m.onnx", ([[1]], [-9]), ([[1000]], [0])))
+    assert fractions(votes._enclose(network, exact([[0]]), exact([[1]]))[1]) < Fraction(1, 1000)
+
+
 def test_clear_winners_are_not_evaluated_exactly(monkeypatch):
     monkeypatch.delattr(Network, "evaluate_columns")
     assert ask(verdict, stored("smoothing-certify")) == "valid"

@@ -87,6 +87,10 @@ def test_a_title_above_names_of_the_users_own():
     assert read("Run 7\na,b\n0.1,1234.5\n2.5,-4\n") == (["a", "b"], exactly(TWO))
 
 
+def test_an_outlier_in_the_last_row_is_a_sample():
+    assert read("score\n" + "1.5\n" * 12 + "19\n")[1][0][-1] == 19
+
+
 def test_classes_may_be_named_by_numbers():
     assert read("0,1,label\n0.1,0.9,1\n")[0] == ["0", "1", "label"]
 
@@ -124,6 +128,7 @@ def test_a_row_that_holds_a_known_name_is_still_a_row():
         ("a,b\n1,2\n3\n", "row 3 has 1 cell"),
         ("id,score\n1,2\n2,4\nMean,3\nStd,1\n", "summary"),
         ("id,score\n1,2\n2,4\n,\n,6\n", "summary"),
+        ("a,b\n" + "1.5,2\n" * 12 + "\n18,24\n", "row 15 looks like a summary"),
         ('score\tnote\n1\t"\n99\t"\n2\tx\n', "may hide whole rows"),
         ('a,b\n1,"2\n', "not valid CSV"),
         ("0\n0.5\n0.7\n", "pandas"),

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,7 @@ class Audit(msgspec.Struct, frozen=True):
     conditional: bool
     faults: list[str]  # of files, and of the manifest as a whole
     outcomes: list[Outcome]
+    unused: list[str]  # listed evidence that no entry has, as after one was replaced or removed
     unlisted: list[str]  # files that the manifest does not name, and that were not read
     manifest: str  # its digest
     made_with: dict[str, str]
@@ -48,7 +50,9 @@ class Audit(msgspec.Struct, frozen=True):
         def line(outcome: Outcome) -> str:
             entry = outcome.entry
             fields = {"model": entry.networks, "query": entry.queries, "data": entry.data}
-            fields |= {"named": [entry.name], "for": [entry.requirement]}
+            fields["evidence"] = [entry.evidence or ""]
+            fields["named"] = [] if any(map(any, fields.values())) else [entry.name]
+            fields["for"] = [": ".join(filter(None, [entry.requirement, entry.text]))]
             fields["because"] = [outcome.fault or ("" if outcome.receipt else entry.reason)]
             parts = [f"{role} {text!r}" for role, texts in fields.items() for text in texts if text]
             return f"{outcome.status}: {', '.join(parts)}"
@@ -59,6 +63,7 @@ class Audit(msgspec.Struct, frozen=True):
             "faults": self.faults + [line(each) for each in self.outcomes if each.fault],
             "open": [line(each) for each in self.outcomes if not each.fault and not each.receipt],
             "checked": [line(each) for each in self.outcomes if each.receipt],
+            "unused": list(map(repr, self.unused)),
             "unlisted": list(map(repr, self.unlisted)),
             "means": MEANING,
         }
@@ -66,9 +71,10 @@ class Audit(msgspec.Struct, frozen=True):
         return lay_out(verdict, sections, {"manifest": self.manifest}, self.versions)
 
 
+EVIDENCE = re.compile("(certificates|records)/")
 MEANING = [
     "A valid bundle states its results truly. A `sat` is a counterexample, and an open entry shows nothing.",
-    "Check an entry's own file for its receipt. Whether it captures its requirement is for you to judge.",
+    "Check an entry's evidence alone for its receipt. Whether it captures its requirement, you must judge.",
 ]
 
 
@@ -116,6 +122,7 @@ def audit_bundle(folder: File, *, expect: str | None = None, jobs: int = 1, refe
         conditional=any(entry.conditional for entry in entries),
         faults=[f"rule bundle.file: {name!r} {fault}" for name, fault in damaged.items()],
         outcomes=outcomes,
+        unused=sorted(set(filter(EVIDENCE.match, listed)) - {entry.evidence for entry in entries}),
         unlisted=sorted(set(present) - {MANIFEST, *listed}),
         manifest=files.digest(document),
         made_with=manifest.predicate.versions,

@@ -62,10 +62,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     args = parser.parse_args(arguments)
     if args.jobs < 1:
         parser.error("--jobs must be at least 1")
-    if not (os.path.isdir(args.certificate) or args.data or len(args.network) == len(args.query) == 1):
-        parser.error(
-            "a certificate needs one --network and one --query, a record --data, and a bundle its folder"
-        )
 
     try:
         status, text = verdict(lambda: _check(args), args.json)
@@ -109,6 +105,9 @@ def _check(args: argparse.Namespace) -> Any:
         from .statistics.check import check_record
 
         return check_record(path, data=args.data, network=args.network, query=args.query, **options)
+    if not len(args.network) == len(args.query) == 1:
+        needs = "a certificate needs one --network and one --query, and a record needs --data"
+        raise InputError(f"{path}: {needs if os.path.exists(path) else 'No such file or directory'}")
     from .check import check
 
     return check(path, network=args.network[0], query=args.query[0], **options)

@@ -120,7 +120,10 @@ def add_to_bundle(
     folder: File, evidence: File, *, network: Files = (), query: Files = (), data: Files = (),
     requirement: str = "", text: str = "", jobs: int = 1,
 ) -> Entry:  # fmt: skip
-    """Check a certificate or a statistical record, and copy it into a bundle with the files that it names."""
+    """Check a certificate or a statistical record, and copy it into a bundle with the files that it names.
+
+    It replaces evidence of the same name, for the same requirement and the very same files. That file stays.
+    """
     sources = {"models": paths_of(network), "queries": paths_of(query), "data": paths_of(data)}
     try:
         receipt = check_evidence(Path(evidence), sources["models"], sources["queries"], sources["data"], jobs)
@@ -131,7 +134,8 @@ def add_to_bundle(
             [bundle.store(p, section) for p in paths] for section, paths in sources.items()
         )
         stored = bundle.store(Path(evidence), "certificates" if receipt.claim in PROVED else "records")
-        name = stored.partition("/")[2] + f" for {requirement}" * bool(requirement)
+        name = " ".join([Path(stored).name, "on", *networks, *queries, *tables])
+        name += f" for {requirement}" * bool(requirement)
         bundle.entries[name] = Entry(
             name=name, requirement=requirement, text=text, verdict=receipt.claim, evidence=stored,
             vacuous=getattr(receipt, "vacuous", False), conditional=getattr(receipt, "conditional", False),
@@ -153,6 +157,10 @@ def check_evidence(
             f"{evidence}: it needs {'one --network and one --query' if proved else 'its --data'}"
         )
     return check(evidence, network=networks[0], query=queries[0], jobs=jobs)
+
+
+def manifest_line(folder: Path) -> str:
+    return f"the manifest's SHA-256 is {_digest(folder / MANIFEST)}"
 
 
 def made_with() -> dict[str, str]:

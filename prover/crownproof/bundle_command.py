@@ -22,10 +22,12 @@ def add(commands: Any) -> None:
 
 
 def _run(args: argparse.Namespace) -> tuple[int, str]:
-    from .bundle import add_to_bundle
+    from crownproof_check.bundle import Outcome
+
+    from .bundle import add_to_bundle, manifest_line
 
     entry = add_to_bundle(
         args.out, args.evidence, network=args.network, query=args.query, data=args.data,
         requirement=args.requirement, text=args.text, jobs=usable_cores(),
     )  # fmt: skip
-    return 0, f"added {entry.verdict}\n{args.out / str(entry.evidence)}"
+    return 0, f"added {Outcome(entry).status}\n{args.out / str(entry.evidence)}\n{manifest_line(args.out)}"

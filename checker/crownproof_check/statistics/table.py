@@ -82,7 +82,12 @@ class Table:
         """A matrix with one row for each of these columns."""
         if tuple(names) not in self._numbers:
             with self.faults():
-                self._numbers[tuple(names)] = self._read(names).reshape(len(names), len(self))
+                values = self._read(names).reshape(len(names), len(self))
+                if len(self) > 10 and isinstance(self.columns[0], list) and _ends_in_totals(values):
+                    raise ValueError(
+                        f"row {self.rows[-1]} looks like a summary: it is the sum of those above"
+                    )
+            self._numbers[tuple(names)] = values
         return self._numbers[tuple(names)]
 
     def _read(self, names: Sequence[str]) -> Exact:
@@ -139,6 +144,15 @@ class Table:
         return f"table {self.digest[:12]}: {len(self):,} row(s) ({span})" + f"; not read: {unread}" * bool(
             unread
         )
+
+
+def _ends_in_totals(values: Exact) -> bool:
+    """Whether each column's last number dwarfs the others, and is their sum to one part in a thousand."""
+    last, rest = values[:, -1], values[:, :-1].transpose()
+    for some in (rest[:10], rest):  # the first rules out nearly every table
+        if not (abs(last) - abs(some).max() * Exact.of([2])).positive().all():
+            return False
+    return bool((abs(last) - abs(last - rest.sum()) * Exact.of([1000])).positive().all())
 
 
 def _from_npy(data: bytes) -> tuple[Sequence[str] | None, Sequence[Any]]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from flint import fmpq
 
-from ..exact import Exact, Index
+from ..exact import Exact, Index, minimum
 from ..network import Network
 from ..workers import run_all
 from . import noise
@@ -43,7 +43,7 @@ def classify(networks: Sequence[Network], point: Exact, sigma: fmpq, steps: Inde
     centre, moves = point.reshape(-1, 1), Exact.of([sigma / noise.STEPS]) * Exact(steps.T)
     grid = _grid(_largest(centre) + _largest(moves))
     values = centre.floor(grid) + moves.floor(grid)
-    radius = Exact.zeros(len(point), 1) + Exact.of([fmpq(2, 2**grid)])
+    radius = Exact.zeros(*values.num.shape) + Exact.of([fmpq(2, 2**grid)])
     for network in networks:
         values, radius = _enclose(network, values, radius)
     winners: Index = values.num.argmax(axis=0)
@@ -59,18 +59,20 @@ def classify(networks: Sequence[Network], point: Exact, sigma: fmpq, steps: Inde
 
 def _enclose(network: Network, points: Exact, radius: Exact) -> tuple[Exact, Exact]:
     """The outputs, and how far from them the true ones can be if the true inputs are within `radius`."""
-    values, radii = [points], [radius]
+    values, radii, width = [points], [radius], points.num.shape[1]
     for layer in network.layers[1:]:
-        parts, radius = [layer.bias], Exact.zeros(layer.size, 1)
+        parts, errors = [layer.bias], []
         for term in layer.terms:
-            (rounded, error), a = term.rounded, values[term.source]
+            (rounded, error), a, r = term.rounded, values[term.source], radii[term.source]
             parts.append(rounded.forward(a, layer.size))
-            radius += term.absolute.forward(radii[term.source], layer.size)
-            radius += Exact.of([_largest(a) * error * len(term.reads)])
-        grid = _grid(sum(map(_largest, parts), fmpq(0)))
-        z = sum((part.floor(grid) for part in parts), Exact.zeros(layer.size, points.num.shape[1]))
+            sizes = abs(a) + r
+            read = minimum(sizes.sum() * Exact.of([term.rereads]), sizes.max() * Exact.of([len(term.reads)]))
+            errors += [rounded.absolute.forward(r, layer.size), read * Exact.of([error])]
+        grid, zeros = _grid(sum(map(_largest, parts), fmpq(0))), Exact.zeros(layer.size, width)
+        z = sum((part.floor(grid) for part in parts), zeros)
+        radius = sum((each.ceil(grid) for each in errors), zeros + Exact.of([fmpq(len(parts), 2**grid)]))
         values.append(layer.activation(z))
-        radii.append(radius.ceil(grid) + Exact.of([fmpq(len(parts), 2**grid)]))
+        radii.append(minimum(radius, (z + radius).relu()) if layer.relu else radius)  # 0 if it is dead
     return values[-1], radii[-1]
 
 

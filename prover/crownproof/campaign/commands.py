@@ -98,6 +98,7 @@ def _line(entry: "Entry") -> str:
 
 
 def _run(args: argparse.Namespace) -> tuple[int, str]:
+    from ..bundle import manifest_line
     from .ledger import RESULTS
     from .running import count, run
 
@@ -117,7 +118,8 @@ def _run(args: argparse.Namespace) -> tuple[int, str]:
     left = [f"row {each.row}, {_line(entry)}" for each, entry in entries.items() if not entry.evidence]
     if len(left) > OPEN_SHOWN:
         left[OPEN_SHOWN:] = [f"and {len(left) - OPEN_SHOWN:,} more that are open"]
-    return 0, "\n".join([_counts(counts), *left, f"each row's result is in {args.out / RESULTS}"])
+    where = f"each row's result is in {args.out / RESULTS}"
+    return 0, "\n".join([_counts(counts), *left, where, manifest_line(args.out)])
 
 
 def _check(args: argparse.Namespace) -> tuple[int, str]:

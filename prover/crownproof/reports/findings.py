@@ -93,9 +93,9 @@ class Report:
 
     @property
     def requirements(self) -> list[Requirement]:
-        """An entry that names no requirement stands for one of its own."""
+        """An entry that names no requirement stands for one of its own, after those that are named."""
         groups: dict[str | int, list[Item]] = {}
-        for item in self.items:
+        for item in sorted(self.items, key=lambda item: not item.entry.requirement):
             groups.setdefault(item.entry.requirement or item.number, []).append(item)
         return [
             Requirement(each[0].entry.requirement or each[0].entry.name, each) for each in groups.values()

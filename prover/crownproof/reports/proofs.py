@@ -117,14 +117,14 @@ def _tree_figure(tree: Tree) -> Figure:
 def _margin_figure(margins: Margins, leaves: int) -> list[Figure]:
     logs, notes = margins.logs, []
     if len(logs):
-        notes.append(f"Positive at {len(logs):,}: the least is about {_power(logs.min())}")
+        notes.append(f"Leaves with a positive margin: {len(logs):,}. The least is about {_power(logs.min())}")
         notes[0] += (
             f", and the median {_power(np.sort(logs)[(len(logs) - 1) // 2])}." if len(logs) > 1 else "."
         )
     if margins.zeros:
-        notes.append(f"Exactly 0 at {margins.zeros:,}, closed by a strict inequality.")
+        notes.append(f"Leaves with a margin of 0, closed by a strict inequality: {margins.zeros:,}.")
     if rest := leaves - len(logs) - margins.zeros:
-        notes.append(f"None at {rest:,}, with no weight on the outputs.")
+        notes.append(f"Leaves with no weight on the outputs, and so no margin: {rest:,}.")
     if len(logs) < 2:
         return [Figure("Leaf margins", None, " ".join(notes))]
     low, high = math.floor(logs.min()), math.floor(logs.max()) + 1

@@ -73,9 +73,7 @@ def choose_score(
 def _guess(table: Table, label: str | None, count: int | None, computed: bool) -> ScoreKind:
     if count is not None:
         if count > 1:
-            raise InputError(
-                f"choose the score for these {count} predictions: normalised, quantile, lac or aps"
-            )
+            raise InputError(f"choose the score for these {count} predictions, or name the label by --label")
         return "absolute" if label or computed else "given"
     if not label and (find(table, "score") or len(table.names) == 1):
         return "given"
@@ -87,7 +85,7 @@ def _guess(table: Table, label: str | None, count: int | None, computed: bool) -
     if len(fitting) > 1:
         raise InputError(f"{table.source}: its columns suit the scores {' and '.join(fitting)}; choose one")
     if not fitting:
-        raise missing(table, "a column `score`, or `label` and the predictions")
+        raise missing(table, "a column `score`, or `label` and the predictions (see --columns and --label)")
     return KINDS[fitting[0]]
 
 
