@@ -325,7 +325,7 @@ def trajectory(document, files):
     usable(all(sorted(own) == sorted(set(steps)) for own in grouped(names, steps).values()))
     width, truths = len(regions["predictions"]), regions.get("labels", [])
     need(len(truths) in (0, width), "trajectory.shape")
-    distinct(*regions["predictions"], *truths)
+    distinct(*regions["predictions"], *truths, "trajectory", "step")
     pairs = zip(cells(table, regions["predictions"]), cells(table, truths), strict=True)
     squares = [squared_distance(p, y or [0] * width) for p, y in pairs]
 
@@ -358,6 +358,7 @@ def plan(document, files):
     need(None not in radii.values(), "plan.margin")
     rows = [(row, radii[step]) for row, step in enumerate(steps) if radii.get(step) is not None]
     if constraint["kind"] == "margin":
+        distinct(constraint["column"], "trajectory", "step")
         lipschitz, margins = Fraction(constraint["lipschitz"]), column(table, constraint["column"])
         need(lipschitz >= 0, "positive")
         need(all(margins[row] >= lipschitz * radius for row, radius in rows), "plan.margin")
@@ -367,7 +368,7 @@ def plan(document, files):
     lengths = len(regions["predictions"]) == 1 and not regions.get("labels")
     need(len(constraint["forecasts"]) == width, "trajectory.shape")
     need(lengths or len(regions["predictions"]) == width, "trajectory.shape")
-    distinct(*constraint["positions"], *constraint["forecasts"])
+    distinct(*constraint["positions"], *constraint["forecasts"], "trajectory", "step")
     positions, forecasts = cells(table, constraint["positions"]), cells(table, constraint["forecasts"])
     for row, radius in rows:
         need(squared_distance(positions[row], forecasts[row]) >= (clearance + radius) ** 2, "plan.margin")
@@ -455,6 +456,7 @@ def rate_holds(method, n, s, a, r):
 
 def validation(document, files):
     alpha, table, attempts = level(document["alpha"]), files.table(document["data"]), document["attempts"]
+    distinct(document["column"], "attempt")
     outcomes = table.texts(document["column"])
     usable(set(outcomes) <= SUCCESSES | FAILURES)
     usable(not table.headed or document["column"] not in FAILURES | set(outcomes))

@@ -144,6 +144,11 @@ def test_outcomes_that_could_be_misread(data, message):
         validate(data, alpha=0.1)
 
 
+def test_the_attempts_are_not_the_outcomes():
+    with pytest.raises(InputError, match="cannot hold the outcomes"):
+        validate({"attempt": [1, 1], "outcome": [0, 0]}, alpha=0.1, column="attempt")
+
+
 def test_combinations():
     files = {"network": THERMAL, "query": "query.vnnlib"}
     proof = crownproof.verify("query.vnnlib", network=THERMAL, proof="p.json").proof

@@ -5,7 +5,7 @@ from .inputs import digest, model
 from .notation import bad, good
 from .scenario import scenario
 from .smoothing import smoothing
-from .trajectories import DISTANCE, plan, trajectory, union
+from .trajectories import DISTANCE, MARGIN, plan, trajectory, union
 from .validation import validation
 
 
@@ -72,6 +72,14 @@ def columns():
         ("labels", "Each error would be 0.", trajectory(union(("0", "0"), labels=["x", "y"]))),
         ("errors", "One entry twice.", trajectory(union(("99", "99"), predictions=["x", "x"], labels=...))),
         ("positions", "One entry twice.", plan(DISTANCE | {"positions": ["y", "y"], "clearance": "0"})),
+        ("step-as-error", "The step is no error.",
+         trajectory(union(("1", "2"), predictions=["step"], labels=...))),
+        ("step-as-position", "The step is no position.",
+         plan(DISTANCE | {"positions": ["step", "y"], "clearance": "0"})),
+        ("step-as-margin", "The step is no margin.", plan(MARGIN | {"column": "step", "lipschitz": "0.5"})),
+        ("attempt-as-outcome", "Every trial failed, but the attempt's number reads as a success.",
+         validation(table="attempts-numbered", column="attempt",
+                    attempts=[{"name": "1", "trials": 4, "successes": 4, "alpha": "0.05", "rate": "0.4"}])),
     ]:
         yield bad(f"columns-{name}", why, record)
 

@@ -58,6 +58,7 @@ TABLES = {
     "trials-headed-pass": "pass 1 1 1 1",
     "trials-headed-by-outcome": "pass pass pass pass pass",
     "attempts": "attempt,outcome first,1 first,0 second,1 first,1 second,1 second,1 second,1",
+    "attempts-numbered": "attempt,outcome 1,0 1,0 1,0 1,0",
     "input": "a,b,c 0.3,-0.1,0.2",
     "image": "a,b 0.5,-0.25 0.125,0",
 }

@@ -31,7 +31,7 @@ def grid(table: Table) -> tuple[list[str], Index]:
 
 def squared_distances(table: Table, these: list[str], those: list[str]) -> Exact:
     need(len(those) in (0, len(these)), "trajectory.shape", "the two points have different dimensions")
-    distinct(*these, *those)
+    distinct(*these, *those, "trajectory", "step")
     points = table.numbers(these + those)
     gaps = points[: len(these)] - points[len(these) :] if those else points
     return (gaps * gaps).sum()
@@ -125,6 +125,7 @@ def check_plan(record: Plan, evidence: Evidence) -> Finding:
         unsafe = f"comes closer than {near(clearance)} to the agent"
     else:
         columns, lipschitz = [constraint.column], number(constraint.lipschitz)
+        distinct(constraint.column, "trajectory", "step")
         need(lipschitz >= 0, "positive", "the Lipschitz constant is negative")
         values, unsafe = table.numbers(columns).rationals(), "has c < 0"
         assumptions.append(

@@ -7,7 +7,7 @@ from ..exact import Index, Mask
 from .decimals import listing, near
 from .evidence import Evidence
 from .guarantee import Finding, chance
-from .records import Validation, level, need, number
+from .records import Validation, distinct, level, need, number
 from .table import Table
 from .tails import hoeffding_holds, rate_at_least
 
@@ -41,6 +41,7 @@ def rate_holds(method: str, rate: fmpq, successes: int, trials: int, alpha: fmpq
 
 def check_validation(record: Validation, evidence: Evidence) -> Finding:
     table, alpha = evidence.table(record.data), level(record.alpha, "alpha")
+    distinct(record.column, "attempt")
     succeeded, attempts = successes_of(table, record.column), attempts_of(table)
     stated = [each.name for each in record.attempts]
     need(

@@ -44,6 +44,8 @@ def validate(
         raise InputError(f"the method is `binomial` or `hoeffding`, not {method!r}")
     budget, table = level(alpha, "alpha"), table_of(data)
     column = named([column])[0] if column else _outcomes(table)
+    if column == "attempt":
+        raise InputError("the column `attempt` tells attempts apart, and cannot hold the outcomes")
     succeeded, groups = successes_of(table, column), attempts_of(table)
     if strays := [name for name in table.names if name.startswith("attempt") and "attempt" not in table]:
         raise InputError(f"{table.source}: if {strays[0]!r} tells the attempts apart, name it `attempt`")
