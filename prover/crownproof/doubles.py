@@ -1,6 +1,7 @@
-"""Crossings between the checker's exact numbers and doubles. They need no torch."""
+"""Crossings between the checker's exact numbers and Python's. They need no torch."""
 
 import sys
+from fractions import Fraction
 
 import numpy as np
 from flint import fmpq
@@ -21,6 +22,10 @@ def to_floats(array: Exact) -> Array:
         return array.num.astype(np.float64) / float(array.den)
     except OverflowError:
         return np.array([to_float(value) for value in array.rationals()]).reshape(array.num.shape)
+
+
+def to_fraction(value: fmpq) -> Fraction:
+    return Fraction(int(value.p), int(value.q))
 
 
 def to_rational(value: float) -> fmpq:

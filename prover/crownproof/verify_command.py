@@ -5,16 +5,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from crownproof_check.cli import network_path
-
 from .api import verify
 from .display import ProgressLine, as_json, as_text
-
-
-def seconds(text: str) -> float:
-    if not float(text) > 0:
-        raise argparse.ArgumentTypeError("it must be a positive number of seconds")
-    return float(text)
+from .options import add_network, seconds
 
 
 def add(commands: Any) -> None:
@@ -24,9 +17,7 @@ def add(commands: Any) -> None:
         description="Print sat, unsat, unknown or timed-out. The first two have passed the exact checker.",
     )
     parser.add_argument("query", type=Path, metavar="QUERY", help="VNN-LIB 1.0 query, plain or gzipped")
-    parser.add_argument(
-        "--network", type=network_path, required=True, metavar="[NAME=]MODEL", help="ONNX model"
-    )
+    add_network(parser)
     parser.add_argument("--timeout", type=seconds, metavar="S", help="for the whole run, check included")
     parser.add_argument("--proof", type=Path, metavar="FILE", help="keep the certificate; .gz compresses it")
     parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")

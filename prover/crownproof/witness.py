@@ -1,7 +1,5 @@
 """Makes candidate counterexamples exact, and keeps only those that the checker's rule accepts."""
 
-from fractions import Fraction
-
 import numpy as np
 import torch
 from flint import fmpq
@@ -16,7 +14,7 @@ from crownproof_check.operators import from_floats
 from crownproof_check.query import Query
 from crownproof_check.rules import Rules
 
-from .doubles import to_floats, to_rational
+from .doubles import to_floats, to_fraction, to_rational
 from .net import Net, model_layers
 from .result import Witness
 
@@ -45,7 +43,7 @@ def describe(rules: Rules, found: Found) -> Witness:
         if y.isfinite().all():
             values = {0: inputs, rules.network.output: [to_rational(value) for value in y.tolist()]}
             holds = rules.query.holds(lambda atom: atom.holds(values))
-    inputs_, outputs = (tuple(Fraction(int(v.p), int(v.q)) for v in part) for part in (inputs, found.outputs))
+    inputs_, outputs = (tuple(map(to_fraction, part)) for part in (inputs, found.outputs))
     return Witness(inputs_, outputs, is_float32, holds)
 
 

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from crownproof_check.claims import PROVED
-from crownproof_check.cli import network_path, verdict
+from crownproof_check.cli import verdict
 from crownproof_check.errors import InputError
 
 from ..clock import Clock
 from ..display import ProgressLine, escaped
-from ..verify_command import seconds
+from ..options import add_network, seconds
 
 if TYPE_CHECKING:
     from crownproof_check.manifest import Entry
@@ -58,7 +58,7 @@ def add(commands: Any) -> None:
         epilog="Exit status: 0 valid, 1 invalid, 2 unusable input or no verdict.",
     )
     check.add_argument("certificate", type=Path, metavar="CERTIFICATE")
-    check.add_argument("--network", type=network_path, required=True, metavar="[NAME=]MODEL")
+    add_network(check)
     check.add_argument("--query", type=Path, required=True, metavar="QUERY")
     check.add_argument("--shards", type=positive, metavar="N", help="default: one for each worker's thread")
     check.add_argument("--expect", choices=PROVED, help="refuse any other claim")

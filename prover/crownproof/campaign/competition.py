@@ -12,9 +12,9 @@ from crownproof_check.errors import InputError
 from ..api import verify
 from ..display import as_text
 from ..instances import stored
+from ..options import seconds
 from ..result import Result
 from ..scratch import spare_inputs, write_whole
-from ..verify_command import seconds
 
 
 def result_text(result: Result) -> str:

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ..display import ProgressLine, escaped
+from ..options import seconds
 from ..scratch import scratch_folder, spare_inputs, write_whole
-from ..verify_command import seconds
 from .tools import add_tool_options, named, require_distinct, tools_of
 
 

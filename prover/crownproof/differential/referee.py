@@ -20,7 +20,7 @@ from crownproof_check.query import Constraint
 from crownproof_check.receipt import describe_atom
 from crownproof_check.vnnlib import read_query
 
-from ..doubles import to_float, to_rational
+from ..doubles import to_float, to_fraction, to_rational
 from ..scratch import publish, scratch_folder, spare_inputs, write_whole
 from .assignments import Malformed, read_assignment
 from .execution import Execution
@@ -129,10 +129,10 @@ class Referee:
             if margin is None:
                 return None
             atom = describe_atom(self.query.atoms[margin.number])
-            return Slack(_fraction(margin.value), margin.holds, atom)
+            return Slack(to_fraction(margin.value), margin.holds, atom)
 
         branch = best_branch(self.query, {0: point, self.network.output: outputs}, in_its_input_set)
-        inputs, results = (tuple(map(_fraction, values)) for values in (point, outputs))
+        inputs, results = (tuple(map(to_fraction, values)) for values in (point, outputs))
         return Reading(holds, inputs, results, slack(branch.inputs), slack(branch.outputs))
 
     def _floats(self, point: Point, exact: Reading) -> Floats:
@@ -210,7 +210,7 @@ def _claims(claimed: dict[int, fmpq | None], exact: Reading, floats: Floats) -> 
     if set(claimed) != set(range(count)):
         given = f"{len(claimed)} given, up to Y_{max(claimed)}"
         return Claims(False, f"do not match; {given}, and the model has {count}")
-    stated = [_fraction(value) for index in range(count) if (value := claimed[index]) is not None]
+    stated = [to_fraction(value) for index in range(count) if (value := claimed[index]) is not None]
     if len(stated) < count:
         index = min(index for index in claimed if claimed[index] is None)
         return Claims(False, f"do not match; Y_{index} is not one finite number")
@@ -231,10 +231,6 @@ def _claims(claimed: dict[int, fmpq | None], exact: Reading, floats: Floats) -> 
 
 def _exactly(values: Array) -> Point | None:
     return list(map(to_rational, values.tolist())) if np.isfinite(values).all() else None
-
-
-def _fraction(value: fmpq) -> Fraction:
-    return Fraction(int(value.p), int(value.q))
 
 
 def _rationals(values: Sequence[Fraction]) -> Point:

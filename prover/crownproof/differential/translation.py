@@ -11,6 +11,7 @@ from crownproof_check.errors import InputError
 from crownproof_check.query import Clause, Constraint, Query, Variable
 
 from ..display import exactly
+from ..doubles import to_fraction
 from .referee import Referee
 
 
@@ -45,7 +46,7 @@ def _parts(query: Query, clause: Clause, names: dict[Variable, str]) -> list[str
 
 def _atom(atom: Constraint, names: dict[Variable, str]) -> str:
     """The format has neither division nor exponents, so the atom is scaled until all are plain decimals."""
-    values = [Fraction(int(value.p), int(value.q)) for value in (atom.constant, *atom.terms.values())]
+    values = [to_fraction(value) for value in (atom.constant, *atom.terms.values())]
     scale = lcm(*(value.denominator for value in values))
     scale //= gcd(scale, 10 ** scale.bit_length())
     sign = -1 if all(value < 0 for value in values[1:]) else 1

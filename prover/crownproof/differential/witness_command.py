@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from crownproof_check.cli import network_path
+from ..options import add_network
 
 
 def add(commands: Any) -> None:
@@ -15,7 +15,7 @@ def add(commands: Any) -> None:
         epilog="Exit status: 0 valid, 1 invalid, 2 unusable input.",
     )
     parser.add_argument("file", type=Path, metavar="FILE", help="the counterexample, plain or gzipped")
-    parser.add_argument("--network", type=network_path, required=True, metavar="MODEL", help="ONNX model")
+    add_network(parser)
     parser.add_argument("--query", type=Path, required=True, metavar="QUERY", help="VNN-LIB query")
     parser.add_argument("--proof", type=Path, metavar="FILE", help="certify the input, or else its repair")
     parser.add_argument("--repair", type=Path, metavar="FILE", help="write that input as a result file")

@@ -6,11 +6,10 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from crownproof_check.cli import network_path
 from crownproof_check.errors import InputError
 
 from ..differential.tools import add_tool_options, tools_of
-from ..verify_command import seconds
+from ..options import add_network, seconds
 from .options import BUDGET, COUNT, KINDS, SIZES, TIMEOUT
 
 
@@ -73,9 +72,7 @@ def _add_shrink(commands: Any) -> None:
         description="Write a small certified instance to which a tool gives the same wrong verdict.",
     )
     parser.add_argument("query", type=Path, metavar="QUERY", help="VNN-LIB 1.0 query, plain or gzipped")
-    parser.add_argument(
-        "--network", type=network_path, required=True, metavar="[NAME=]MODEL", help="ONNX model"
-    )
+    add_network(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new or empty folder")
     parser.add_argument(
         "--timeout",

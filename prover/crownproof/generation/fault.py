@@ -13,8 +13,8 @@ from crownproof_check.errors import InputError
 from ..clock import Clock
 from ..differential.referee import Referee
 from ..differential.tools import Answer, Tool
+from ..doubles import to_fraction
 from ..result import Result
-from ..statistics.numbers import fraction
 from .certify import certify
 from .formulas import Point, closed, tightened
 from .rounding import float32_error
@@ -142,7 +142,7 @@ class Fault:
     def _in_floats(self, specimen: Specimen, answer: Answer) -> bool:
         referee = self.read(specimen)
         if self.truth == "sat":
-            return referee.firm(list(map(fraction, specimen.point))) is not None
+            return referee.firm(list(map(to_fraction, specimen.point))) is not None
         floats = referee.judge(answer.witness).floats if answer.witness else None
         return floats is not None and not floats.excuse
 

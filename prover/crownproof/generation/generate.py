@@ -16,8 +16,9 @@ from crownproof_check.manifest import Entry
 from crownproof_check.vnnlib import read_query
 
 from ..bundle import Bundle
+from ..doubles import to_fraction
 from ..scratch import scratch_folder, write_whole
-from ..statistics.numbers import fraction, spell, whole
+from ..statistics.numbers import spell, whole
 from . import attributes, cancellation, hidden, queries, thin
 from .certify import certify, new_bundle
 from .draws import Case, Draw, Variant
@@ -139,6 +140,6 @@ def _add(
     same = case.margin is None or abs(case.margin) > error
     return Generated(
         bundle.folder / stored[0], bundle.folder / stored[1], bundle.folder / evidence if evidence else None,
-        kind, variant, verdict, None if case.margin is None else fraction(case.margin),
+        kind, variant, verdict, None if case.margin is None else to_fraction(case.margin),
         "same" if same else "differs" if case.differs_in_float32 else "unknown", case.plain, fault,
     )  # fmt: skip

@@ -20,8 +20,8 @@ from crownproof_check.vnnlib import read_query
 from ..clock import Clock, OutOfTime
 from ..differential.referee import read_text
 from ..differential.tools import Answer, Tool
+from ..doubles import to_fraction
 from ..scratch import scratch_folder
-from ..statistics.numbers import fraction
 from . import reductions
 from .certify import new_bundle
 from .fault import Fault, Shown
@@ -85,7 +85,7 @@ def shrink(
         bundle.write()
         return Reproducer(
             Path(out, names[0]), Path(out, names[1]), Path(out, names[2]), fault.truth, best.answer,
-            fraction(fault.margin), fault.beyond_error(best.specimen), given.sizes, best.specimen.sizes,
+            to_fraction(fault.margin), fault.beyond_error(best.specimen), given.sizes, best.specimen.sizes,
             search.steps, fault.runs, finished,
         )  # fmt: skip
 

@@ -19,9 +19,10 @@ from crownproof_check.statistics.evidence import Evidence
 from crownproof_check.statistics.records import Combination, Model, Part
 from crownproof_check.statistics.table import key
 
+from ..doubles import to_fraction
 from .claim import HEAD, Checked, Claim, NoClaim, encode
 from .data import File
-from .numbers import Number, exact, fraction, level, spell, whole
+from .numbers import Number, exact, level, spell, whole
 
 DECISIONS = ("combination.limit", "combination.weakest", "budget")
 
@@ -96,8 +97,8 @@ def combine(
         *(Path(each) for each in parts if not isinstance(each, Claim)),
     ]
     detail = f"{rules.describe_sum(record, terms)} {record.relation} {record.limit}; the {extreme}"
-    worst = fraction(start + spent)
-    return Requirement(Checked(record, document, receipt, evidence, files), worst, fraction(best), detail)
+    worst = to_fraction(start + spent)
+    return Requirement(Checked(record, document, receipt, evidence, files), worst, to_fraction(best), detail)
 
 
 def _part(

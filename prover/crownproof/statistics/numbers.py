@@ -54,10 +54,6 @@ def spell(value: fmpq) -> str:
     return f"{'-' * (value < 0)}{digits[:-places]}.{digits[-places:]}".rstrip("0").rstrip(".")
 
 
-def fraction(value: fmpq) -> Fraction:
-    return Fraction(int(value.p), int(value.q))
-
-
 def float_up(value: fmpq | None) -> float:
     """The least double that is not below it. None is infinite."""
     if value is None:

@@ -15,10 +15,11 @@ from crownproof_check.statistics.records import Row, Scenario
 from crownproof_check.statistics.scenario import FIXED, Program
 from crownproof_check.statistics.table import Table
 
+from ..doubles import to_fraction
 from .claim import HEAD, Claim, NoClaim, checked
 from .data import Data, table_of
 from .expressions import objective_of, rows_of
-from .numbers import Number, float_up, fraction, least_decimal, level, spell, whole
+from .numbers import Number, float_up, least_decimal, level, spell, whole
 from .samples import scenario_samples
 from .vertices import Solver, Vertex
 
@@ -84,8 +85,8 @@ def scenario(
         epsilon=spell(risk), beta=spell(doubt), design=list(map(spell, vertex.design)), basis=vertex.basis,
         duals=list(map(spell, vertex.duals)),
     )  # fmt: skip
-    design = dict(zip(variables, map(fraction, vertex.design), strict=True))
-    value = sign * fraction(sum((c * x for c, x in zip(objective, vertex.design, strict=True)), fmpq(0)))
+    design = dict(zip(variables, map(to_fraction, vertex.design), strict=True))
+    value = sign * to_fraction(sum((c * x for c, x in zip(objective, vertex.design, strict=True)), fmpq(0)))
     return Design(checked(record, Evidence([table])), design, value, float_up(risk), active, sorted(broken))
 
 
