@@ -169,7 +169,7 @@ def test_the_forked_checker_refuses_and_fails_as_the_other_does(tmp_path, digits
     monkeypatch.setattr(attempt, "calls_running", lambda: 1)
     (proof, model, query), draft = digits_proof, tmp_path / "draft"
     document = json.loads(proof.read_text())
-    request = Request(query, model, None, draft, "cpu", True, True, 1, Clock(None))
+    request = Request(query, {"": model}, None, draft, "cpu", True, True, 1, Clock(None))
     with attempt.ForkedChecker(request, 1) as checker:
         draft.write_text(json.dumps(document | {"steps": document["steps"][:-1]}))
         with pytest.raises(Refused, match="rule tree"):

@@ -16,7 +16,7 @@ from .check import File, check
 from .claims import PROVED, STATISTICAL
 from .errors import InputError, InvalidCertificate
 from .manifest import MANIFEST, OPEN, Entry, Manifest
-from .onnx_reader import read_network
+from .onnx_reader import Model
 from .receipt import lay_out, versions
 from .workers import run_all
 
@@ -186,7 +186,7 @@ def _check(
             raise InvalidCertificate("bundle.claim", f"it must be marked {mark} if it is, and only then")
     if any(role.startswith("weights") for role in getattr(receipt, "digests", ())):
         for model in entry.networks:
-            for name, digest in read_network(root / model).external.items():
+            for name, digest in Model(root / model).external.items():
                 if intact.get(os.path.normpath(Path(model).parent / name)) != digest:
                     raise InvalidCertificate(
                         "bundle.file", f"the weight file {name} is not among the manifest's"

@@ -113,6 +113,27 @@ class Lemma(Record, frozen=True, tag_field="step", tag="lemma"):
     upper: Bounds | None = None
 
 
+class Planes(Sparse, frozen=True, kw_only=True):
+    """slopes[i] * z + across[i] * (the partner's z, in a product) + values[i], for each variable at[i]."""
+
+    slopes: Numbers
+    across: Numbers | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if any(part is not None and len(part.values) != len(self.at) for part in (self.slopes, self.across)):
+            raise ValueError("`slopes` and `across` must have one entry for each line")
+
+
+class Lines(Record, frozen=True, tag_field="step", tag="lines"):
+    """Bound the outputs of a curved layer by lines. One that is left out is level."""
+
+    layer: Natural
+    grid: Exponent | None = None
+    lower: Planes | None = None
+    upper: Planes | None = None
+
+
 class Split(Record, frozen=True, tag_field="step", tag="split"):
     """Two subtrees follow: for z <= value / 2^scale, and for z > value / 2^scale."""
 
@@ -163,20 +184,24 @@ class Empty(Record, frozen=True, tag_field="step", tag="empty"):
     index: Natural
 
 
-Step = Interval | Lemma | Split | Cut | Conflict | Cases | Leaf | Ray | Empty
+Step = Interval | Lemma | Lines | Split | Cut | Conflict | Cases | Leaf | Ray | Empty
 S = TypeVar("S")
 
 
 class Certificate(Record, Generic[S], frozen=True, kw_only=True):
-    """A crownproof certificate. `point` is the witness of `sat`, or for `unsat` a point of the input set."""
+    """A crownproof certificate. `point` is the witness of `sat`, and otherwise a point of the input set."""
 
     format: Literal["crownproof"]
     version: Literal[1]
-    claim: Literal["sat", "unsat"]
+    claim: Literal["sat", "unsat", "bounds"]
+    arithmetic: Literal["real", "float32"] = "real"
     network: Digest
     external: dict[str, Digest] = {}
+    others: dict[str, Digest] = {}
     query: Digest
     point: Numbers | None = None
+    lower: Numbers | None = None
+    upper: Numbers | None = None
     steps: S
 
 

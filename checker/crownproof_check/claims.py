@@ -1,4 +1,5 @@
 """What a document can claim."""
 
-PROVED = ("unsat", "sat")
+ARITHMETICS = ("real", "float32")
+PROVED = ("unsat", "sat", "bounds")
 STATISTICAL = ("conformal", "trajectory", "plan", "scenario", "validation", "smoothing", "combination")

@@ -9,20 +9,35 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from .claims import PROVED, STATISTICAL
+from .claims import ARITHMETICS, PROVED, STATISTICAL
 from .errors import InputError, InvalidCertificate
 from .version import __version__
 
 
+def named_network(argument: str) -> tuple[str, Path]:
+    """From `[NAME=]MODEL`. A file whose own name contains `=` is taken as it is."""
+    named = re.fullmatch(r"(\w+)=(.+)", argument)
+    return (named[1], Path(named[2])) if named and not os.path.exists(argument) else ("", Path(argument))
+
+
 def network_path(argument: str) -> Path:
-    """MODEL from `[NAME=]MODEL`. A file whose own name contains `=` is taken as it is."""
-    named = re.fullmatch(r"\w+=(.+)", argument)
-    return Path(named[1] if named and not os.path.exists(argument) else argument)
+    return named_network(argument)[1]
 
 
-def add_file_options(parser: argparse.ArgumentParser) -> None:
+def by_name(networks: Sequence[tuple[str, Path]]) -> dict[str, Path]:
+    if len(dict(networks)) < len(networks):
+        raise InputError("each --network needs a NAME= of its own")
+    return dict(networks)
+
+
+def add_arithmetic(parser: argparse.ArgumentParser) -> None:
+    meaning = "of the model's execution; default: the query's types, and real for VNN-LIB 1.0"
+    parser.add_argument("--arithmetic", choices=ARITHMETICS, help=meaning)
+
+
+def add_file_options(parser: argparse.ArgumentParser, network: Callable[[str], Any] = network_path) -> None:
     for name, kind, metavar, meaning in (
-        ("--network", network_path, "[NAME=]MODEL", "ONNX model"),
+        ("--network", network, "[NAME=]MODEL", "ONNX model; one for each network of the query"),
         ("--query", Path, "QUERY", "VNN-LIB query"),
         ("--data", Path, "FILE", "a table that a statistical record names; a record may need several files"),
     ):
@@ -51,7 +66,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         epilog="Exit status: 0 valid, 1 invalid, 2 unusable input, 3 conditional (votes not replayed).",
     )
     parser.add_argument("certificate", type=Path, help="JSON certificate or record, or a bundle's folder")
-    add_file_options(parser)
+    add_file_options(parser, named_network)
+    add_arithmetic(parser)
     parser.add_argument(
         "--expect", choices=PROVED + STATISTICAL, metavar="CLAIM", help="refuse any other claim"
     )
@@ -93,6 +109,8 @@ def verdict(check: Callable[[], Any], as_json: bool) -> tuple[int, str]:
 
 def _check(args: argparse.Namespace) -> Any:
     path, options = args.certificate, {"expect": args.expect, "jobs": args.jobs, "reference": args.reference}
+    if args.arithmetic and (args.data or os.path.isdir(path)):
+        raise InputError(f"{path}: --arithmetic is for a single certificate")
     if os.path.isdir(path):
         from .bundle import audit_bundle
 
@@ -104,10 +122,13 @@ def _check(args: argparse.Namespace) -> Any:
     if args.data:
         from .statistics.check import check_record
 
-        return check_record(path, data=args.data, network=args.network, query=args.query, **options)
-    if not len(args.network) == len(args.query) == 1:
-        needs = "a certificate needs one --network and one --query, and a record needs --data"
+        models = [model for _, model in args.network]
+        return check_record(path, data=args.data, network=models, query=args.query, **options)
+    if not args.network or len(args.query) != 1:
+        needs = "a certificate needs --network and one --query, and a record needs --data"
         raise InputError(f"{path}: {needs if os.path.exists(path) else 'No such file or directory'}")
     from .check import check
 
-    return check(path, network=args.network[0], query=args.query[0], **options)
+    return check(
+        path, network=by_name(args.network), query=args.query[0], arithmetic=args.arithmetic, **options
+    )

@@ -9,6 +9,7 @@ import numpy as np
 from flint import fmpq
 from msgspec import Struct
 
+from .curves import Hull
 from .exact import Exact, Index, lazy
 from .query import Clause, Constraint
 
@@ -22,11 +23,12 @@ def place(layer: Any, index: Any, part: int) -> Any:
 
 
 class Box(Struct, frozen=True, eq=False, dict=True):
-    """A closed interval for each z of one layer."""
+    """A closed interval for each z of one layer, and for a curved layer perhaps bounds on each a."""
 
     lower: Exact
     upper: Exact
     grid: int | None
+    hull: Hull | None = None
 
     @lazy
     def coarse(self) -> Box:
@@ -34,10 +36,10 @@ class Box(Struct, frozen=True, eq=False, dict=True):
         return Box(self.lower.floor(self.grid), self.upper.ceil(self.grid), self.grid)
 
     def above(self, at: Index, values: Exact) -> Box:
-        return Box(self.lower.replace(at, values, np.maximum), self.upper, self.grid)
+        return Box(self.lower.replace(at, values, np.maximum), self.upper, self.grid, self.hull)
 
     def below(self, at: Index, values: Exact) -> Box:
-        return Box(self.lower, self.upper.replace(at, values, np.minimum), self.grid)
+        return Box(self.lower, self.upper.replace(at, values, np.minimum), self.grid, self.hull)
 
 
 class Premise(Struct, frozen=True, eq=False):

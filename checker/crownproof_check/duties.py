@@ -7,8 +7,10 @@ from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 
 import numpy as np
+from flint import fmpq
 from msgspec import Raw, Struct
 
+from .balls import Ball
 from .certificate import Certificate, Multipliers, Numbers, Sparse, joined
 from .context import INDICES, PARTS, Box, Premise, Z, place
 from .errors import InvalidCertificate
@@ -31,6 +33,7 @@ class Weighted(Struct, frozen=True):
     active: Sequence[int]  # the places of the phase bits that the path's splits fix at 1
     hints: Multipliers
     top: int
+    ball: tuple[Ball, fmpq] | None = None  # with its weight; its own premise has no terms
 
     @property
     def strict(self) -> bool:
@@ -121,7 +124,11 @@ def evaluate(network: Network, duties: Sequence[Duty]) -> Exact:
         aimed = np.flatnonzero(signs[part])
         targets = Entries(place(layers, at, Z)[part[aimed]], aimed, Exact(signs[part[aimed]]))
         constant, given = _given(sums, targets, len(part), len(boxes[0]))
-        bounds.append(lower_bounds(network, Forms(boxes, owner, constant, given), duties[0].grid))
+        balls: dict[Ball, dict[int, fmpq]] = defaultdict(dict)
+        for column, each in sums.items():
+            if each.ball:
+                balls[each.ball[0]][column] = each.ball[1]
+        bounds.append(lower_bounds(network, Forms(boxes, owner, constant, given, balls), duties[0].grid))
     return concatenate(bounds)[order.argsort()]
 
 

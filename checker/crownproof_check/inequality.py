@@ -3,16 +3,20 @@
 Matrices have a column for each form, and a row for each variable of a layer that the walk needs.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from flint import fmpq
 
+from .balls import Ball
 from .context import PHASE, A, Box, Z
-from .exact import ONE, ZERO, Exact, Index, Mask, columns, maximum, minimum, where
-from .network import Layer, Network
+from .curves import PRODUCT, partners
+from .exact import ONE, ZERO, Exact, Index, Mask, columns, lazy, maximum, minimum, where
+from .network import Error, Layer, Network
 
 ALPHA, LAMBDA = 3, 4  # kinds of entries, besides the coefficients on Z, A and PHASE
+ERROR_BITS = 16  # errors are rounded up on a grid this much finer than their box's
 
 
 class Entries(NamedTuple):
@@ -30,6 +34,7 @@ class Forms(NamedTuple):
     owners: Index
     constant: Exact
     given: Sequence[dict[int, Entries]]  # by layer and kind
+    balls: Mapping[Ball, Mapping[int, fmpq]]  # the weights that forms put on each
 
 
 class _Intervals:
@@ -38,12 +43,13 @@ class _Intervals:
     def __init__(self, layer: Layer, boxes: Sequence[Box], owners: Index, grid: int | None) -> None:
         table = {box: number for number, box in enumerate(dict.fromkeys(boxes))}
         self.owners = np.array([table[box] for box in boxes])[owners]
-        widened = None if grid is None else boxes[0].grid
+        self.relu, self.grid = layer.relu, None if grid is None else boxes[0].grid
+        self.hulls = [box.hull for box in table if box.hull]
         distinct = [
             box if grid is None or layer.terms else box.coarse for box in table
         ]  # the input's is kept
-        self.lower = columns([box.lower for box in distinct]).floor(widened)
-        self.upper = columns([box.upper for box in distinct]).ceil(widened)
+        self.lower = columns([box.lower for box in distinct]).floor(self.grid)
+        self.upper = columns([box.upper for box in distinct]).ceil(self.grid)
         # With nothing given for it, a dead variable has lambda = 0, a linear one lambda = nu. Neither pays.
         self.dead = ~(self.lower.positive() | self.upper.positive()) & layer.relu
         self.linear = (~self.lower.negative() & self.upper.positive()) | (not layer.relu)
@@ -51,18 +57,32 @@ class _Intervals:
     def spread(self, mask: Mask, rows: Index) -> Mask:
         return mask[rows].take(self.owners, axis=1)
 
+    @lazy
+    def least(self) -> Exact:
+        """A lower bound on each a, in a layer below the top that is not a ReLU layer."""
+        return columns([hull.low for hull in self.hulls]) if self.hulls else self.lower
+
+    @lazy
+    def sizes(self) -> Exact:
+        """A bound on each |a|, in a layer below the top."""
+        if self.relu:
+            return maximum(self.lower, self.upper).relu()
+        greatest = columns([hull.high for hull in self.hulls]) if self.hulls else self.upper
+        return maximum(abs(self.least), abs(greatest))
+
 
 def lower_bounds(network: Network, forms: Forms, grid: int | None) -> Exact:
     """For each form, a number that it cannot go below while each z is in its box."""
     by_layer = zip(network.layers, zip(*forms.boxes, strict=True), strict=False)
     boxes = [_Intervals(layer, each, forms.owners, grid) for layer, each in by_layer]
-    rows = _needed(network, boxes, forms.given)
+    rows = _needed(network, boxes, forms)
     total, on_a = forms.constant, dict[int, Exact]()
     for k in reversed(range(len(boxes))):
         layer, nu = network.layers[k], on_a.pop(k) if k in on_a else Exact.zeros(len(rows[k]), len(total))
         if k == 0:
-            return total + _input_payment(nu, rows[0], boxes[0], forms.given[0].get(Z))
-        lam, payment = _through_units(layer, nu, rows[k], boxes[k], forms.given[k], grid)
+            return total + _input_payment(nu, rows[0], boxes[0], forms)
+        through = _through_curve if layer.curve and k < len(boxes) - 1 else _through_units
+        lam, payment = through(layer, nu, rows[k], boxes[k], forms.given[k], grid)
 
         # What is left is lam * z, and z is the bias plus the terms.
         bias = layer.bias if grid is None else layer.rounded_bias[0]
@@ -72,20 +92,26 @@ def lower_bounds(network: Network, forms: Forms, grid: int | None) -> Exact:
             share = used.backward_rows(lam, rows[k], rows[j]).floor(grid)
             on_a[j] = on_a[j] + share if j in on_a else share
             if grid is not None and not network.layers[j].relu:  # rounding down gained wherever a < 0
-                gained = (-boxes[j].lower).relu().sum() * Exact(np.array([1]), 2**grid)
+                gained = (-boxes[j].least).relu().sum() * Exact(np.array([1]), 2**grid)
                 total = total - gained[boxes[j].owners]
         if grid is not None:
-            total = total - abs(lam).sum() * _weight_error(network, layer, boxes)
+            total = total - abs(lam).sum() * _weight_error(layer, boxes)
+        if layer.error:
+            total = total - _error_payment(layer, layer.error, abs(lam), rows[k], boxes, boxes[k].grid)
     raise ValueError("there is no box for the input")
 
 
-def _needed(network: Network, boxes: list[_Intervals], given: Sequence[dict[int, Entries]]) -> list[Index]:
+def _needed(network: Network, boxes: list[_Intervals], forms: Forms) -> list[Index]:
     """Each layer's variables, less those with nothing given that nu never reaches or that are always dead."""
     needed = [np.zeros(len(box.lower), bool) for box in boxes]
+    for ball in forms.balls:
+        needed[0][ball.at] = True
     for k in reversed(range(len(boxes))):
         needed[k] &= ~boxes[k].dead.all(axis=1)
-        for entries in given[k].values():
+        for entries in forms.given[k].values():
             needed[k][entries.at] = True
+        if network.layers[k].curve == PRODUCT:
+            needed[k] |= np.roll(needed[k], len(needed[k]) // 2)
         for term in network.layers[k].terms:
             needed[term.source][term.read_for(needed[k])] = True
     return [np.flatnonzero(mask) for mask in needed]
@@ -122,12 +148,43 @@ def _through_units(
     return plain.replace(chosen, lam).reshape(len(rows), width), paid.scatter(column, width)
 
 
-def _input_payment(nu: Exact, rows: Index, box: _Intervals, seed: Entries | None) -> Exact:
-    if seed is not None:
-        places = rows.searchsorted(seed.at) * len(box.owners) + seed.columns
-        nu = nu + seed.values.scatter(places, nu.num.size).reshape(*nu.num.shape)
-    owners = box.owners if box.owners.any() else [0]
-    return _payment(nu, box.lower[rows][:, owners], box.upper[rows][:, owners]).sum()
+def _through_curve(
+    layer: Layer, nu: Exact, rows: Index, box: _Intervals, given: dict[int, Entries], grid: int | None
+) -> tuple[Exact, Exact]:
+    """Each a is replaced by one of its lines. What lambda does not pass on is paid for over the box."""
+
+    def chosen(part: int) -> Exact:
+        below = columns([hull.below[part] for hull in box.hulls])[rows][:, box.owners]
+        above = columns([hull.above[part] for hull in box.hulls])[rows][:, box.owners]
+        return nu * where(nu.negative(), above, below)
+
+    on_z = _seeded(chosen(0) + partners(chosen(1)) if layer.curve == PRODUCT else chosen(0), rows, given)
+    lam = on_z.floor(grid)
+    if LAMBDA in given:
+        at, forms, values = given[LAMBDA]
+        lam = lam.replace((rows.searchsorted(at), forms), values.floor(grid))
+    low, high = box.lower[rows][:, box.owners], box.upper[rows][:, box.owners]
+    return lam, chosen(2).sum() + _payment(on_z - lam, low, high).sum()
+
+
+def _seeded(on_z: Exact, rows: Index, given: dict[int, Entries]) -> Exact:
+    """Plus the forms' own coefficients on z."""
+    if Z not in given:
+        return on_z
+    places = rows.searchsorted(given[Z].at) * on_z.num.shape[1] + given[Z].columns
+    return on_z + given[Z].values.scatter(places, on_z.num.size).reshape(*on_z.num.shape)
+
+
+def _input_payment(nu: Exact, rows: Index, box: _Intervals, forms: Forms) -> Exact:
+    nu, owners = _seeded(nu, rows, forms.given[0]), box.owners if box.owners.any() else [0]
+    total = _payment(nu, box.lower[rows][:, owners], box.upper[rows][:, owners]).sum()
+    for ball, weights in forms.balls.items():  # its payment takes the place of its inputs' own
+        at = np.array(list(weights))
+        own, owners = nu[rows.searchsorted(ball.at)][:, at], box.owners[at] if box.owners.any() else [0]
+        low, high = box.lower[ball.at][:, owners], box.upper[ball.at][:, owners]
+        paid = ball.payment(own, Exact.of(list(weights.values())), low, high, box.grid)
+        total = total.replace(at, total[at] - _payment(own, low, high).sum() + paid)
+    return total
 
 
 def _relu_lambda(
@@ -159,12 +216,24 @@ def _relu_payment(nu: Exact, on_z: Exact, on_bit: Exact | None, low: Exact, high
     return where(~low.positive() & high.positive(), minimum(at_ends, at_kink), at_ends)
 
 
-def _weight_error(network: Network, layer: Layer, boxes: Sequence[_Intervals]) -> Exact:
+def _weight_error(layer: Layer, boxes: Sequence[_Intervals]) -> Exact:
     """How far any z of the layer can lie from what its rounded weights and bias give, for each form."""
     error = Exact.of([layer.rounded_bias[1]])
     for term in layer.terms:
-        box, relu = boxes[term.source], network.layers[term.source].relu
-        size = maximum(box.lower, box.upper).relu() if relu else maximum(abs(box.lower), abs(box.upper))
+        size = boxes[term.source].sizes
         read = minimum(size.max() * Exact.of([len(term.reads)]), size.sum() * Exact.of([term.rereads]))
-        error = error + (read * Exact.of([term.rounded[1]]))[box.owners]
+        error = error + (read * Exact.of([term.rounded[1]]))[boxes[term.source].owners]
     return error
+
+
+def _error_payment(
+    layer: Layer, error: Error, lam: Exact, rows: Index, boxes: Sequence[_Intervals], grid: int | None
+) -> Exact:
+    """The sum of |lambda| times how far each z can lie from its bias and terms. `grid` is its box's."""
+    fine = None if grid is None else grid + ERROR_BITS
+    total = (lam * error.base[rows].ceil(fine)).sum()
+    for term in layer.terms:
+        source = boxes[term.source]
+        sizes = term.ceiling.forward(source.sizes, layer.size)[rows].ceil(grid)
+        total = total + (lam * (error.share[rows] * sizes).ceil(fine)[:, source.owners]).sum()
+    return total

@@ -1,19 +1,27 @@
-"""The graph that the rules see: layers z = bias + sum of linear terms, and a = relu(z) or z."""
+"""The graph that the rules see: layers z = bias + sum of linear terms, and a = f(z)."""
 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from flint import fmpq
 
-from .exact import Exact, Index, Mask, lazy, products
+from . import limits
+from .curves import Curve
+from .errors import InvalidCertificate
+from .exact import Exact, Index, Mask, lazy, maximum, products
 
 PADDING = -1
 WEIGHT_BITS = 33
 BIAS_BITS = 32
+CEILING_BITS = 24
+HALF = Exact.of([fmpq(1, 2)])
+Ends = tuple[Exact, Exact]  # lower and upper bounds
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +109,20 @@ class Term:
         weights, error = _rounded(self.weights, gain, WEIGHT_BITS)
         return replace(self, weights=weights), error
 
+    @lazy
+    def ceiling(self) -> Term:
+        """This term with |weights|, rounded up to few bits."""
+        sizes = abs(self.weights)
+        grid = _grid(max(sizes.transpose().sum().rationals()), CEILING_BITS)
+        return replace(self, weights=sizes.ceil(grid))
+
+
+class Error(NamedTuple):
+    """Columns. Each z is within base + share * (each term's `ceiling` on |a|) of the bias plus the terms."""
+
+    share: Exact
+    base: Exact
+
 
 @dataclass(frozen=True, eq=False)
 class Layer:
@@ -109,6 +131,8 @@ class Layer:
     bias: Exact
     terms: tuple[Term, ...] = ()
     relu: bool = False
+    curve: Curve | None = None  # with neither, a = z
+    error: Error | None = None
 
     @property
     def size(self) -> int:
@@ -127,7 +151,11 @@ class Layer:
         return positions
 
     def activation(self, z: Exact) -> Exact:
+        """For a layer that is not curved."""
         return z.relu() if self.relu else z
+
+    def range(self, low: Exact, high: Exact) -> Ends:
+        return self.curve.range(low, high) if self.curve else (self.activation(low), self.activation(high))
 
     @lazy
     def rounded_bias(self) -> tuple[Exact, fmpq]:
@@ -139,6 +167,18 @@ class Network:
     layers: tuple[Layer, ...]
     digest: str
     external: dict[str, str] = field(default_factory=dict)  # digests of weight files, by name
+    others: dict[str, str] = field(default_factory=dict)  # digests of further models and their weight files
+    arithmetic: str = "real"
+    replay: Callable[[Exact], Exact] | None = None  # in float32: the last layer, run from left to right
+
+    @lazy
+    def piecewise_linear(self) -> bool:
+        """Whether it is made of sums and ReLUs alone, with no error."""
+        return not any(layer.curve or layer.error for layer in self.layers)
+
+    @lazy
+    def curved(self) -> list[int]:
+        return [k for k, layer in enumerate(self.layers) if layer.curve]
 
     @property
     def output(self) -> int:
@@ -152,10 +192,38 @@ class Network:
                 term.absolute.forward(a, layer.size)
                 term.rounded[0].backward(term.forward(a, layer.size), len(a))
 
+    def interval(self, k: int, known: Sequence[Ends]) -> Ends:
+        """Bounds on layer k's z, from those on the z of the layers before it."""
+        layer = self.layers[k]
+        ranges = {j: self.layers[j].range(*known[j]) for j in {term.source for term in layer.terms}}
+        if self.arithmetic != "real":
+            ends = [end for j, each in ranges.items() for end in (*known[j], *each)]
+            if any((abs(end) - Exact.of([limits.FLOAT32_RANGE])).positive().any() for end in ends):
+                raise InvalidCertificate("interval.range", f"layer {k} reads values that may exceed 2^32")
+        centre, radius = layer.bias, layer.error.base if layer.error else Exact.zeros(layer.size, 1)
+        for term in layer.terms:
+            low, high = (end.reshape(-1, 1) for end in ranges[term.source])
+            centre = centre + term.forward((high + low) * HALF, layer.size)
+            if ((width := high - low).num != 0).any():
+                radius = radius + term.absolute.forward(width * HALF, layer.size)
+            if layer.error:
+                sizes = term.ceiling.forward(maximum(abs(low), abs(high)), layer.size)
+                radius = radius + layer.error.share * sizes
+        return (centre - radius).reshape(-1), (centre + radius).reshape(-1)
+
+    def enclose(self, point: Exact) -> Ends:
+        """Bounds on the last layer at this input."""
+        known = [(point, point)]
+        for k in range(1, len(self.layers)):
+            known.append(self.interval(k, known))
+        return known[-1]
+
     def evaluate(self, point: Exact) -> Exact:
         return self.evaluate_columns(point.reshape(-1, 1)).reshape(-1)
 
     def evaluate_columns(self, points: Exact) -> Exact:
+        if not self.piecewise_linear:
+            raise TypeError("this network can only be enclosed")
         values = [points]
         for layer in self.layers[1:]:
             bias = layer.bias.repeat(np.array(points.num.shape[1:]))
@@ -164,8 +232,12 @@ class Network:
         return values[-1]
 
 
+def _grid(gain: fmpq, bits: int) -> int:
+    """A grid on which `gain` takes at most `bits` bits."""
+    return int(max(0, bits - 1 - gain.p.bit_length() + gain.q.bit_length()))
+
+
 def _rounded(values: Exact, gain: fmpq, bits: int) -> tuple[Exact, fmpq]:
-    """`values` rounded to nearest on a grid on which `gain` takes at most `bits` bits, and half a unit."""
-    grid = max(0, bits - 1 - gain.p.bit_length() + gain.q.bit_length())
-    half = fmpq(1, 2 ** (grid + 1))
+    """`values` rounded to nearest on that grid, and half a unit of it."""
+    half = fmpq(1, 2 ** ((grid := _grid(gain, bits)) + 1))
     return (values + Exact.of([half])).floor(grid), half

@@ -1,7 +1,7 @@
 """Reads an ONNX file as the function that it denotes over the reals."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from math import prod
 from pathlib import Path
@@ -11,8 +11,8 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
-from . import files, limits, operators, shapes, windows
-from .affine import Affine, Builder, indices, short_enough, view
+from . import files, limits, nonlinear, operators, shapes, windows
+from .affine import Affine, Builder, indices, short_enough, view, within_limit
 from .errors import InputError
 from .network import Network
 from .operators import Value, from_floats
@@ -22,7 +22,9 @@ DOMAINS = ("", "ai.onnx")
 FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
 OPERATORS: dict[str, Callable[..., Value | list[Value]]] = {
     "Add": operators.add,
+    "Atan": nonlinear.atan,
     "AveragePool": windows.average_pool,
+    "BatchNormalization": nonlinear.batch_normalization,
     "Concat": shapes.concat,
     "Constant": operators.constant,
     "Conv": windows.conv,
@@ -38,46 +40,76 @@ OPERATORS: dict[str, Callable[..., Value | list[Value]]] = {
     "Mul": operators.mul,
     "Neg": operators.neg,
     "Pad": shapes.pad,
+    "Pow": nonlinear.pow_,
     "ReduceMean": operators.reduce_mean,
     "ReduceSum": operators.reduce_sum,
     "Relu": operators.relu,
     "Reshape": shapes.reshape,
+    "Sigmoid": nonlinear.sigmoid,
     "Slice": shapes.slice_,
     "Split": shapes.split,
     "Squeeze": shapes.squeeze,
     "Sub": operators.sub,
+    "Tanh": nonlinear.tanh,
     "Transpose": shapes.transpose,
     "Unsqueeze": shapes.unsqueeze,
 }
+REAL_ONLY = ("Atan", "Pow", "Sigmoid", "Tanh")  # in floats, each library has its own error for these
 
 
-def read_network(path: Path) -> Network:
-    tiny = np.ones(1, dtype=np.int32).view(np.float32)  # protobuf hands over float32 fields as doubles
-    if tiny.astype(np.float64).astype(np.float32).view(np.int32) != 1:
+def read_network(path: Path, *, enclosed: bool = False) -> Network:
+    """One model over the reals. Unless it may be `enclosed`, it must be one that can be evaluated exactly."""
+    model = Model(path)
+    graph = Builder(size := sum(map(prod, model.free_inputs().values())))
+    outputs = model.run_flat(graph, view(0, np.arange(size)))
+    with model.at("the outputs"):
+        network = Network(graph.finish(outputs), model.digest, model.external)
+    if not (enclosed or network.piecewise_linear):
         raise InputError(
-            f"{path}: cannot be read exactly while this process flushes subnormal floats to zero"
+            f"{path}: this needs a model that is piecewise linear with rational weights: one without Atan, "
+            "BatchNormalization, Pow, Sigmoid, Tanh, or a product or quotient of variables"
         )
-    data = bytes(files.content(path, limits.MODEL_BYTES))
-    try:
-        model = onnx.load_model_from_string(data)
-    except DecodeError:
-        model = onnx.ModelProto()
-    if not model.graph.output:
-        if b"(declare-" in data:
-            raise InputError(f"{path}: this is a VNN-LIB query, not a model; are the two swapped?")
-        raise InputError(f"{path}: not an ONNX model, or one that is cut short")
-    reader = _Reader(path)
-    outputs = reader.run(model)
-    return Network(reader.graph.finish(outputs), files.digest(data), reader.external)
+    return network
 
 
-class _Reader:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+class Model:
+    """A model's file, with its constants read. `run` adds its layers to a graph."""
+
+    def __init__(self, path: Path, arithmetic: str = "real") -> None:
+        tiny = np.ones(1, dtype=np.int32).view(np.float32)  # protobuf hands over float32 fields as doubles
+        if tiny.astype(np.float64).astype(np.float32).view(np.int32) != 1:
+            raise InputError(
+                f"{path}: cannot be read exactly while this process flushes subnormal floats to zero"
+            )
+        data = bytes(files.content(path, limits.MODEL_BYTES))
+        try:
+            model = onnx.load_model_from_string(data)
+        except DecodeError:
+            model = onnx.ModelProto()
+        if not model.graph.output:
+            if b"(declare-" in data:
+                raise InputError(f"{path}: this is a VNN-LIB query, not a model; are the two swapped?")
+            raise InputError(f"{path}: not an ONNX model, or one that is cut short")
+        self.path, self.digest, self.proto, self.arithmetic = (
+            path,
+            files.digest(data),
+            model.graph,
+            arithmetic,
+        )
         self.values: dict[str, Value] = {}
         self.external: dict[str, str] = {}
         self.weight_files: dict[str, bytes] = {}
         self.standard = onnx.checker.C.CheckerContext()
+        self.refuse_unsupported(model)
+        users = {output.name: "the outputs" for output in model.graph.output}
+        for number, node in reversed(list(enumerate(model.graph.node))):
+            users |= dict.fromkeys(node.input, _describe(number, node))
+        for tensor in model.graph.initializer:
+            if tensor.name in users:
+                with self.at(f"tensor {tensor.name!r} of {users[tensor.name]}"):
+                    self.define(tensor.name, self.tensor(tensor))
+        self.constants = self.values
+        self.initialised = {tensor.name for tensor in model.graph.initializer}
 
     @contextmanager
     def at(self, place: str) -> Iterator[None]:
@@ -88,32 +120,34 @@ class _Reader:
         except onnx.checker.ValidationError as error:
             raise InputError(f"{self.path}: {place}: {str(error).splitlines()[0]}") from error
 
-    def run(self, model: onnx.ModelProto) -> list[Affine]:
-        self.refuse_unsupported(model)
-        users = {output.name: "the outputs" for output in model.graph.output}
-        for number, node in reversed(list(enumerate(model.graph.node))):
-            users |= dict.fromkeys(node.input, _describe(number, node))
-        for tensor in model.graph.initializer:
-            if tensor.name in users:
-                with self.at(f"tensor {tensor.name!r} of {users[tensor.name]}"):
-                    self.define(tensor.name, self.tensor(tensor))
-        self.define_inputs(model.graph)
-        for number, node in enumerate(model.graph.node):
+    def run(self, graph: Builder, inputs: Mapping[str, Affine], hidden: Sequence[str] = ()) -> list[Affine]:
+        """The nodes' outputs that `hidden` names, then the model's outputs."""
+        self.graph, self.values = graph, self.constants | dict(inputs)
+        for number, node in enumerate(self.proto.node):
             with self.at(_describe(number, node)):
                 self.apply(node)
         outputs = []
-        for output in model.graph.output:
-            with self.at(f"output {output.name!r}"):
-                if not isinstance(value := self.value(output.name), Affine):
+        for name in [*hidden, *(output.name for output in self.proto.output)]:
+            with self.at(f"output {name!r}"):
+                if not isinstance(value := self.value(name), Affine):
                     raise ValueError("it is not a float tensor")
                 outputs.append(value)
         return outputs
+
+    def run_flat(self, graph: Builder, x: Affine) -> list[Affine]:
+        """The outputs, if the vector x holds the free inputs one after another."""
+        start, inputs = 0, {}
+        for name, shape in self.free_inputs().items():
+            inputs[name], start = graph.reindex(x, start + indices(shape)), start + prod(shape)
+        return self.run(graph, inputs)
 
     def refuse_unsupported(self, model: onnx.ModelProto) -> None:
         unsupported: dict[str, str] = {}
         for number, node in enumerate(model.graph.node):
             if node.domain not in DOMAINS or node.op_type not in OPERATORS:
                 unsupported.setdefault(node.op_type, _describe(number, node))
+            elif node.op_type in REAL_ONLY and self.arithmetic != "real":
+                unsupported.setdefault(node.op_type, f"{_describe(number, node)} in {self.arithmetic}")
         if unsupported:
             raise InputError(f"{self.path}: unsupported operator at {', '.join(unsupported.values())}")
         versions = {entry.version for entry in model.opset_import if entry.domain in DOMAINS}
@@ -123,18 +157,35 @@ class _Reader:
         if model.graph.sparse_initializer or any(function.domain in DOMAINS for function in model.functions):
             raise InputError(f"{self.path}: sparse initialisers and redefined operators are not supported")
 
-    def define_inputs(self, graph: onnx.GraphProto) -> None:
-        """Layer 0 holds the inputs one after another. An input that has an initialiser is a constant."""
-        start, constants = 0, {tensor.name for tensor in graph.initializer}
-        for declared in graph.input:
-            if declared.name not in constants:
+    def free_inputs(self) -> dict[str, list[int]]:
+        """The shape of each input that has no initialiser. A symbolic first dimension is 1."""
+        shapes = {}
+        for declared in self.proto.input:
+            if declared.name not in self.initialised:
                 with self.at(f"input {declared.name!r}"):
-                    shape = _input_shape(declared.type.tensor_type)
-                    self.define(declared.name, view(0, start + indices(shape)))
-                    start += prod(shape)
-        if not start:
+                    sizes = self.dimensions(declared)
+                    if declared.name in shapes:
+                        raise ValueError(f"{declared.name!r} is defined twice")
+                    if None in sizes[1:]:
+                        raise ValueError("only the first (batch) dimension may be symbolic")
+                    shapes[declared.name] = list(within_limit([size or 1 for size in sizes]))
+        if not shapes:
             raise InputError(f"{self.path}: the model has no input")
-        self.graph = Builder(start)
+        return shapes
+
+    def dimensions(self, declared: onnx.ValueInfoProto) -> list[int | None]:
+        """An input's sizes, with None for a symbolic one."""
+        kind = declared.type.tensor_type
+        if kind.elem_type not in FLOATS or not kind.HasField("shape"):
+            raise ValueError("it must be a float32 or float64 tensor with a declared shape")
+        self.refuse_doubles(kind.elem_type)
+        if any(size.HasField("dim_value") and not size.dim_value for size in kind.shape.dim):
+            raise ValueError("it has no entries")
+        return [size.dim_value if size.dim_value > 0 else None for size in kind.shape.dim]
+
+    def refuse_doubles(self, kind: int) -> None:
+        if kind == onnx.TensorProto.DOUBLE and self.arithmetic != "real":
+            raise ValueError(f"it is float64, and the claim is about {self.arithmetic}")
 
     def apply(self, node: onnx.NodeProto) -> None:
         operator = OPERATORS[node.op_type]
@@ -148,6 +199,8 @@ class _Reader:
             attributes["opset"] = self.standard.opset_imports[""]
         if node.op_type == "MaxPool" and any(node.output[1:]):
             raise ValueError("the Indices output is not supported")
+        if node.op_type == "BatchNormalization" and any(node.output[1:]):
+            raise ValueError("the outputs of training mode are not supported")
         results = operator(self.graph, *inputs, **attributes)
         for name, result in zip(
             node.output, results if isinstance(results, list) else [results], strict=False
@@ -177,6 +230,7 @@ class _Reader:
             tensor.data_location = onnx.TensorProto.DEFAULT
         array = onnx.numpy_helper.to_array(tensor)
         if tensor.data_type in FLOATS:
+            self.refuse_doubles(tensor.data_type)
             return from_floats(array)
         if array.dtype.kind not in "iub":
             raise ValueError(f"type {array.dtype} is not supported; use float32 or float64")
@@ -206,14 +260,3 @@ class _Reader:
 
 def _describe(number: int, node: onnx.NodeProto) -> str:
     return f"node {node.name or number!r} ({f'{node.domain}.{node.op_type}'.removeprefix('.')})"
-
-
-def _input_shape(declared: onnx.TypeProto.Tensor) -> list[int]:
-    if declared.elem_type not in FLOATS or not declared.HasField("shape"):
-        raise ValueError("it must be a float32 or float64 tensor with a declared shape")
-    shape = [dimension.dim_value for dimension in declared.shape.dim]
-    if any(dimension.HasField("dim_value") and not dimension.dim_value for dimension in declared.shape.dim):
-        raise ValueError("it has no entries")
-    if any(size < 1 for size in shape[1:]):
-        raise ValueError("only the first (batch) dimension may be symbolic")
-    return [max(size, 1) for size in shape]

@@ -12,6 +12,7 @@ import numpy as np
 from flint import fmpq
 
 from .affine import Affine, Builder, indices, scale, within_limit
+from .curves import Curve
 from .exact import ONE, Array, Exact
 
 Value = Affine | Array  # integer and boolean tensors stay numpy arrays: they only describe shapes
@@ -38,6 +39,10 @@ def from_floats(array: Array) -> Affine:
     return Affine(array.shape, Exact(num, 2**-least))
 
 
+def from_attribute(value: object) -> Affine:
+    return from_floats(np.array(value, dtype=np.float64))
+
+
 def real(x: Value) -> Affine:
     if not isinstance(x, Affine):
         raise ValueError(f"arithmetic on {x.dtype} tensors is not supported")
@@ -46,7 +51,7 @@ def real(x: Value) -> Affine:
 
 def fixed(x: Value, role: str) -> Affine:
     if real(x).terms:
-        raise ValueError(f"{role} must be constant")
+        raise ValueError(f"{role} must be constant, and known exactly")
     return real(x)
 
 
@@ -77,7 +82,7 @@ def move(graph: Builder, x: Value, how: Callable[[Array], Array]) -> Value:
 
 
 def add(graph: Builder, x: Value, y: Value, /) -> Value:
-    return graph.add(real(x), real(y))
+    return graph.sum(real(x), real(y))
 
 
 def neg(graph: Builder, x: Value, /) -> Value:
@@ -89,16 +94,12 @@ def sub(graph: Builder, x: Value, y: Value, /) -> Value:
 
 
 def mul(graph: Builder, x: Value, y: Value, /) -> Value:
-    if real(y).terms:
-        x, y = y, x
-    return graph.multiply(real(x), fixed(y, "one factor"))
+    return graph.product(real(x), real(y))
 
 
 def div(graph: Builder, x: Value, y: Value, /) -> Value:
-    divisors = fixed(y, "the divisor").offset.rationals()
-    if not all(divisors):
-        raise ValueError("division by zero")
-    return graph.multiply(real(x), Affine(y.shape, Exact.of([1 / divisor for divisor in divisors])))
+    """Two roundings, since a runtime may multiply by the reciprocal."""
+    return graph.product(real(x), graph.curve(real(y), Curve("power", -1)), 2)
 
 
 def relu(graph: Builder, x: Value, /) -> Value:
@@ -123,7 +124,7 @@ def matmul(graph: Builder, x: Value, y: Value, /) -> Affine:
         blocks = [(y.offset[i], j, k) for i, j, k in zip(left, right, out, strict=True)]
     else:
         blocks = [(y.offset[j.T], i.T, k.T) for i, j, k in zip(left, right, out, strict=True)]
-    return graph.linear(x, blocks, batch + rows + cols)
+    return graph.sums(x, blocks, batch + rows + cols)
 
 
 def gemm(
@@ -133,11 +134,13 @@ def gemm(
     if len(x.shape) != 2 or len(y.shape) != 2:
         raise ValueError(f"shapes {x.shape} and {y.shape} are not both matrices")
     x, y = move(graph, x, np.transpose) if transA else x, move(graph, y, np.transpose) if transB else y
-    product = scale(matmul(graph, x, y), from_floats(np.array(alpha)).offset)
+    product = matmul(graph, x, y)
+    if alpha != 1:  # it stays in one sum with the addend
+        product = graph.rounded(scale(product, graph.factor(from_attribute(alpha)).offset))
     if c is None:
         return product
     addend = graph.broadcast(real(c), product.shape)
-    return graph.add(product, scale(addend, from_floats(np.array(beta)).offset))
+    return graph.sum(product, addend if beta == 1 else graph.product(addend, from_attribute(beta)))
 
 
 def reduce_sum(
@@ -151,18 +154,18 @@ def reduce_sum(
     shape = tuple(1 if axis in summed else n for axis, n in enumerate(x.shape) if keep or axis not in summed)
     reads = np.moveaxis(x.index, sorted(summed), range(len(summed))).reshape(-1, prod(shape))
     ones = Exact(np.ones((1, len(reads)), np.int64))
-    return graph.linear(x, [(ones, reads, indices(shape).reshape(1, -1))], shape)
+    return graph.sums(x, [(ones, reads, indices(shape).reshape(1, -1))], shape)
 
 
 def reduce_mean(graph: Builder, x: Value, given: Value | None = None, /, **attributes: Any) -> Value:
     total = reduce_sum(graph, x, given, **attributes)
-    return scale(total, Exact.of([fmpq(total.size, x.size)]))
+    return graph.rounded(scale(total, Exact.of([fmpq(total.size, x.size)])), 2)
 
 
 def constant(graph: Builder, /, **attributes: object) -> Value:
     ((name, value),) = attributes.items()
     if name in ("value_float", "value_floats"):
-        return from_floats(np.array(value, dtype=np.float64))
+        return from_attribute(value)
     if name in ("value_int", "value_ints"):
         return np.array(value, dtype=np.int64)
     if name == "value" and isinstance(value, Affine | np.ndarray):

@@ -1,14 +1,18 @@
-"""A query: linear atoms under nested `and` and `or`."""
+"""A query: linear atoms and balls under nested `and` and `or`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import and_
 from typing import NamedTuple
 
+import numpy as np
 from flint import fmpq
 
+from .balls import Ball
+
 Variable = tuple[int, int]  # layer, index
+Values = Mapping[int, Sequence[fmpq]]  # by layer
 
 
 class Constraint(NamedTuple):
@@ -17,6 +21,7 @@ class Constraint(NamedTuple):
     terms: dict[Variable, fmpq]  # may be shared with other constraints
     constant: fmpq
     strict: bool
+    ball: Ball | None = None  # then the atom says that the input is in it, and has no terms
 
     @property
     def on_inputs(self) -> bool:
@@ -29,9 +34,25 @@ class Constraint(NamedTuple):
         (((layer, index), coefficient),) = self.terms.items()
         return None if layer else (index, coefficient.p > 0, -self.constant / coefficient)
 
-    def holds(self, values: Mapping[int, Sequence[fmpq]]) -> bool:
-        total = sum((c * values[layer][index] for (layer, index), c in self.terms.items()), self.constant)
+    def holds(self, values: Values, upper: Values | None = None) -> bool:
+        """With `upper`: whether it holds for all values from `values` up to those."""
+        if self.ball:
+            return self.ball.holds(values[0])
+        total = self.constant
+        for (layer, index), c in self.terms.items():
+            total += c * (upper if upper and c > 0 else values)[layer][index]
         return total < 0 if self.strict else total <= 0
+
+
+class Tensor(NamedTuple):
+    """A declared tensor, whose entries in row-major order are the variables `at` of a layer."""
+
+    name: str
+    role: str  # input, initialized, hidden or output
+    shape: tuple[int, ...]
+    layer: int
+    at: Sequence[int]
+    node: str = ""  # a hidden one's name in the model
 
 
 @dataclass(eq=False)
@@ -48,6 +69,48 @@ class Query:
     atoms: list[Constraint]
     disjunctions: list[list[Clause]]
     digest: str
+    tensors: Sequence[Tensor] = ()
+    version: int = 1
+
+    def add(self, clause: Clause, atom: Constraint) -> None:
+        clause.atoms.add(len(self.atoms))
+        self.atoms.append(atom)
+
+    def either(self, clause: Clause, count: int) -> list[Clause]:
+        """Add a disjunction of so many new clauses."""
+        clause.disjunctions.add(len(self.disjunctions))
+        self.disjunctions.append([Clause() for _ in range(count)])
+        return self.disjunctions[-1]
+
+    @property
+    def outputs(self) -> list[Variable]:
+        return [(t.layer, index) for t in self.tensors if t.role == "output" for index in t.at]
+
+    def name(self, variable: Variable) -> str:
+        """As the query spells it, or `term_i` for variable i of the last layer, if the query computes it."""
+        for tensor in self.tensors:
+            if tensor.layer == variable[0] and variable[1] in tensor.at:
+                at = ",".join(map(str, np.unravel_index(tensor.at.index(variable[1]), tensor.shape)))
+                return (
+                    f"{tensor.name}_{at}" if self.version == 1 else f"{tensor.name}[{at}]".removesuffix("[]")
+                )
+        return f"term_{variable[1]}"
+
+    def beyond(self, lower: Sequence[fmpq], upper: Sequence[fmpq]) -> "Query":
+        """The query for an input of this one's input set, at which some output is out of these bounds."""
+
+        def kept(clause: Clause) -> Clause:
+            return Clause(
+                {atom for atom in clause.atoms if self.atoms[atom].on_inputs}, {*clause.disjunctions}
+            )
+
+        disjunctions = [list(map(kept, disjuncts)) for disjuncts in self.disjunctions]
+        query = replace(self, root=kept(self.root), atoms=list(self.atoms), disjunctions=disjunctions)
+        sides = iter(query.either(query.root, 2 * len(lower)))
+        for output, low, high in zip(self.outputs, lower, upper, strict=True):
+            query.add(next(sides), Constraint({output: fmpq(1)}, -low, True))
+            query.add(next(sides), Constraint({output: fmpq(-1)}, high, True))
+        return query
 
     def holds(self, true: Callable[[Constraint], bool], clause: Clause | None = None) -> bool:
         """Whether the query, or one clause of it, holds when its atoms are judged by `true`."""

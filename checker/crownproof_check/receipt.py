@@ -1,7 +1,7 @@
 """What the checker says about a certificate that it has accepted. Nothing here decides anything."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Literal
 
@@ -17,16 +17,28 @@ from .query import Clause, Constraint, Query
 from .version import __version__
 
 SHOWN_LINES = 24
-ASSUMPTIONS = [
-    "The model is the function that its file denotes over the reals.",
-    "Floating-point execution of it can differ.",
-    "Weights and the query's decimals have their exact values.",
-    "An input that has an initialiser keeps that value.",
-]
+ASSUMPTIONS = {
+    "real": [
+        "The model is the function that its file denotes over the reals.",
+        "Floating-point execution of it can differ.",
+        "Weights and the query's decimals have their exact values.",
+    ],
+    "float32": [
+        "The model runs in float32 with rounding to nearest, fused or not, flushed to zero or not.",
+        "It does not use TF32 or Winograd convolution, and no weights are folded into others.",
+        "Inputs are float32. The query's decimals and its operations are rounded to float32.",
+    ],
+}
+STATEMENTS = {
+    "sat": "The certificate's input satisfies the query",
+    "unsat": "No input satisfies the query",
+    "bounds": "On the query's input set, each output lies within the certificate's bounds",
+}
+Claim = Literal["sat", "unsat", "bounds"]
 
 
 class Receipt(msgspec.Struct, frozen=True):
-    claim: Literal["sat", "unsat"]
+    claim: Claim
     vacuous: bool
     statement: str
     model: str
@@ -36,10 +48,12 @@ class Receipt(msgspec.Struct, frozen=True):
     assumptions: list[str]
     digests: dict[str, str]
     versions: dict[str, str]
+    bounds: list[str] = []
 
     def __str__(self) -> str:
         sections = {
             "claim": [self.statement],
+            "bounds": self.bounds,
             "model": [self.model],
             "query": self.query,
             "proof": [", ".join(f"{count} {kind}" for kind, count in self.steps.items()) or "a witness"],
@@ -68,40 +82,58 @@ def versions() -> dict[str, str]:
 
 
 def make_receipt(
-    claim: Literal["sat", "unsat"], vacuous: bool, network: Network, query: Query,
-    steps: Counter[str], reference: bool,
+    claim: Claim, vacuous: bool, network: Network, query: Query, steps: Counter[str], reference: bool,
+    *, replayed: bool = False, bounds: Sequence[Sequence[fmpq]] = (),
 ) -> Receipt:  # fmt: skip
-    statement = (
-        "The certificate's input satisfies the query." if claim == "sat" else "No input satisfies the query."
-    )
+    order = "from left to right, unfused" if replayed else "in any order"
+    statement = STATEMENTS[claim] + ("." if network.arithmetic == "real" else f", in float32 summed {order}.")
     if vacuous:
         statement += " This is vacuous: the input set is empty, whatever the model does."
     relus = sum(layer.size for layer in network.layers if layer.relu)
-    lines = list(islice(_outline(query, query.root), SHOWN_LINES + 1))
+    curves = sum(network.layers[k].size for k in network.curved)
+    shown = Clause(
+        query.root.atoms,
+        query.root.disjunctions - {len(query.disjunctions) - 1} if bounds else query.root.disjunctions,
+    )
+    lines = list(islice(_outline(query, shown), SHOWN_LINES + 1))
     if len(lines) > SHOWN_LINES:
         lines[-1] = f"... ({len(query.atoms)} atoms and {len(query.disjunctions)} disjunction(s) in all)"
     weight_files = {f"weights {name!r}": digest for name, digest in network.external.items()}
+    others = {
+        f"{'weights' if '/' in name else 'model'} {name!r}": each for name, each in network.others.items()
+    }
     return Receipt(
         claim=claim,
         vacuous=vacuous,
         statement=statement,
-        model=f"{network.layers[0].size} input(s), {network.layers[-1].size} output(s), {relus} ReLU(s)",
+        model=f"{network.layers[0].size} input(s), {len(query.outputs)} output(s), {relus} ReLU(s)"
+        + f", {curves} curved unit(s)" * bool(curves),
         query=lines,
         steps=dict(steps),
         arithmetic="exact, no tolerance; "
         + ("FLINT rationals alone" if reference else "FLINT and checked words"),
-        assumptions=ASSUMPTIONS,
-        digests={"model": network.digest, **weight_files, "query": query.digest},
+        assumptions=[
+            *ASSUMPTIONS[network.arithmetic],
+            "An input that has an initialiser keeps that value"
+            + ("." if query.version == 1 else ", unless the query declares it free."),
+        ],
+        digests={"model": network.digest, **weight_files, **others, "query": query.digest},
         versions=versions(),
+        bounds=[
+            f"{approximately(low)} <= {query.name(output)} <= {approximately(high)}"
+            for output, low, high in (zip(query.outputs, *bounds, strict=True) if bounds else ())
+        ],
     )
 
 
-def describe_atom(atom: Constraint) -> str:
+def describe_atom(atom: Constraint, query: Query) -> str:
+    if ball := atom.ball:
+        return f"an l{ball.norm} ball of radius {approximately(ball.radius)} in {len(ball.at)} input(s)"
     flip = -1 if all(coefficient < 0 for coefficient in atom.terms.values()) else 1
     terms = []
-    for (layer, index), c in atom.terms.items():
+    for variable, c in atom.terms.items():
         factor = "" if abs(c) == 1 else f"{approximately(abs(c))} "
-        terms.append(f"{'-' if c * flip < 0 else '+'} {factor}{'Y' if layer else 'X'}_{index}")
+        terms.append(f"{'-' if c * flip < 0 else '+'} {factor}{query.name(variable)}")
     relation = ("<" if flip > 0 else ">") + ("" if atom.strict else "=")
     return f"{' '.join(terms).removeprefix('+ ') or 0} {relation} {approximately(-atom.constant * flip)}"
 
@@ -113,7 +145,7 @@ def _outline(query: Query, clause: Clause) -> Iterator[str]:
     if len(atoms) - len(others) > SHOWN_LINES // 2:
         yield _box_summary([side for atom in atoms if (side := atom.box_side())])
         atoms = others
-    yield from map(describe_atom, atoms)
+    yield from (describe_atom(atom, query) for atom in atoms)
     for number in sorted(clause.disjunctions):
         for place, disjunct in enumerate(query.disjunctions[number]):
             for i, line in enumerate(_outline(query, disjunct)):

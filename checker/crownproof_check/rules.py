@@ -12,8 +12,10 @@ from flint import fmpq
 from msgspec.structs import replace
 
 from . import certificate as steps
+from .balls import Ball
 from .certificate import Multipliers, Sparse, joined, rational
 from .context import PARTS, PHASE, Box, Context, Premise, Z, place
+from .curves import Hull, Line
 from .duties import Duty, Weighted
 from .errors import InvalidCertificate
 from .exact import ONE, ZERO, Exact, Index, approximately, concatenate, maximum, minimum
@@ -21,7 +23,7 @@ from .network import Network
 from .query import Query
 
 Outcome = tuple[list[Context], list[Duty]]
-HALF, FIRST = Exact.of([fmpq(1, 2)]), np.array([0])
+FIRST = np.array([0])
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Rules:
                 return [self.interval(step, context)], []
             case steps.Lemma():
                 return self.lemma(step, context)
+            case steps.Lines():
+                return [self.lines(step, context)], []
             case steps.Split():
                 return self.split(step, context), []
             case steps.Cut():
@@ -73,14 +77,8 @@ class Rules:
         return Exact.of([max(lows) for lows, _ in found]), Exact.of([min(highs) for _, highs in found])
 
     def propagated_box(self, step: steps.Interval, context: Context) -> tuple[Exact, Exact]:
-        layer = self.network.layers[step.layer]
-        centre, radius = layer.bias, ZERO
-        for term in layer.terms:
-            box, unit = context.boxes[term.source], self.network.layers[term.source].activation
-            low, high = unit(box.lower).reshape(-1, 1), unit(box.upper).reshape(-1, 1)
-            centre = centre + term.forward((high + low) * HALF, layer.size)
-            radius = radius + term.absolute.forward((high - low) * HALF, layer.size)
-        return (centre - radius).reshape(-1).floor(step.grid), (centre + radius).reshape(-1).ceil(step.grid)
+        lower, upper = self.network.interval(step.layer, [(box.lower, box.upper) for box in context.boxes])
+        return lower.floor(step.grid), upper.ceil(step.grid)
 
     def lemma(self, step: steps.Lemma, context: Context) -> Outcome:
         box, duties = self.box(context, step.layer, 0), []
@@ -89,10 +87,33 @@ class Rules:
                 self.box(context, step.layer, max(bounds.at))
                 at, values = np.array(bounds.at), bounds.exact()
                 weighted = [self.weigh(by, context) for by in bounds.by or ()]
-                boxes = context.boxes[: 1 + max([step.layer, *[each.top for each in weighted]])]
+                boxes = self.walked(context, max([step.layer, *[each.top for each in weighted]]))
                 duties.append(Duty(boxes, step.grid, step.layer, at, sign, values, weighted))
                 box = box.above(at, values) if sign > 0 else box.below(at, values)
         return [context.with_box(step.layer, box)], duties
+
+    def lines(self, step: steps.Lines, context: Context) -> Context:
+        box, curve = self.box(context, step.layer, 0), self.network.layers[step.layer].curve
+        if curve is None:
+            raise InvalidCertificate("lines.curve", f"layer {step.layer} is not curved")
+        low, high = curve.range(box.lower, box.upper)
+        low, high, level, lines = low.floor(step.grid), high.ceil(step.grid), Exact.zeros(len(low)), []
+        for sign, planes, end in ((1, step.lower, low), (-1, step.upper, high)):
+            line = Line(level, level, end)
+            if planes is not None:
+                self.box(context, step.layer, max(planes.at))
+                if planes.across is not None and curve.name != "product":
+                    raise InvalidCertificate("lines.curve", f"layer {step.layer} is not a product")
+                at = np.array(planes.at)
+                across = level[at] if planes.across is None else planes.across.exact()
+                given = Line(planes.slopes.exact(), across, planes.exact())
+                if not (holds := curve.bounded_by(given, sign, at, box.lower, box.upper)).all():
+                    side, index = "below" if sign > 0 else "above", at[holds.argmin()]
+                    detail = f"the line for variable {index} of layer {step.layer} is not {side} its curve"
+                    raise InvalidCertificate("lines.bound", detail)
+                line = Line(*(whole.replace(at, part) for whole, part in zip(line, given, strict=True)))
+            lines.append(line)
+        return context.with_box(step.layer, replace(box, hull=Hull(low, high, *lines)))
 
     def split(self, step: steps.Split, context: Context) -> list[Context]:
         box, (at, bound, sides) = self.box(context, step.layer, step.index), _sides(step)
@@ -132,7 +153,7 @@ class Rules:
     def leaf(self, step: steps.Leaf, context: Context) -> Duty:
         self.box(context, 0, 0)
         weighted = self.weigh(step, context, inputs_only=isinstance(step, steps.Ray))
-        return Duty(context.boxes[: 1 + weighted.top], step.grid, 0, FIRST, 0, ZERO, [weighted])
+        return Duty(self.walked(context, weighted.top), step.grid, 0, FIRST, 0, ZERO, [weighted])
 
     def empty(self, step: steps.Empty, context: Context) -> None:
         box = self.box(context, step.layer, step.index)
@@ -149,6 +170,13 @@ class Rules:
         if index >= self.network.layers[layer].size:
             raise InvalidCertificate("variable.exists", f"layer {layer} has no variable {index}")
         return context.boxes[layer]
+
+    def walked(self, context: Context, top: int) -> tuple[Box, ...]:
+        """The boxes for a walk from this layer."""
+        for k in self.network.curved:
+            if k < top and context.boxes[k].hull is None:
+                raise InvalidCertificate("lines.missing", f"the curved layer {k} has no lines here")
+        return context.boxes[: 1 + top]
 
     def premise(
         self, context: Context, places: list[tuple[int, int, int]], coefficients: Exact, constant: fmpq
@@ -184,7 +212,19 @@ class Rules:
         for layer, hints in (*by.alpha.items(), *by.lam.items()):
             self.box(context, layer, max(hints.at))
         active = [split.active for split in context.splits() if split.active is not None] if by.gamma else []
-        return Weighted(premises, weights, active, by, max([top, *by.lam]))
+        return Weighted(
+            premises, weights, active, by, max([top, *by.lam]), self.ball(by.mu) if by.mu else None
+        )
+
+    def ball(self, mu: Sparse) -> tuple[Ball, fmpq] | None:
+        """The ball that has a positive weight, if one has."""
+        named = [(self.query.atoms[atom].ball, value) for atom, value in zip(mu.at, mu.values, strict=True)]
+        balls = [
+            (ball, weight) for ball, value in named if ball and (weight := rational(value) / 2**mu.scale)
+        ]
+        if len(balls) > 1:
+            raise InvalidCertificate("mu.ball", "more than one ball has a weight")
+        return balls[0] if balls else None
 
     def atom(self, number: int, context: Context, inputs_only: bool) -> Premise:
         if not any(number in clause.atoms for clause in context.clauses):

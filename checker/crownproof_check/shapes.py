@@ -8,7 +8,7 @@ import numpy as np
 
 from .affine import Affine, Builder, join, within_limit
 from .network import PADDING
-from .operators import Value, distinct_axes, fixed, from_floats, integers, move, real
+from .operators import Value, distinct_axes, fixed, from_attribute, integers, move, real
 
 PAD_MODES = (b"constant", b"edge", b"reflect", b"wrap")
 
@@ -120,7 +120,7 @@ def pad(
     index = np.pad(index + 1, widths, mode.decode()) - 1  # type: ignore[call-overload]  # new zeros: PADDING
     if fill is None and value is None:
         return graph.reindex(x, index)
-    filler = fixed(from_floats(np.array(value)) if fill is None else fill, "constant_value")
+    filler = fixed(from_attribute(value) if fill is None else fill, "constant_value")
     if filler.size != 1:
         raise ValueError("constant_value must have one entry")
     return graph.add(graph.reindex(x, index), graph.reindex(filler, np.where(index == PADDING, 0, PADDING)))

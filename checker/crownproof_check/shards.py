@@ -9,9 +9,8 @@ from . import files
 from .certificate import Certificate, decode, read_document
 from .check import File, cheap_memory, check_certificate
 from .errors import InvalidCertificate
-from .onnx_reader import read_network
+from .problem import Models, read_problem
 from .receipt import Receipt
-from .vnnlib import read_query
 
 
 class Shard(msgspec.Struct, frozen=True):
@@ -23,23 +22,31 @@ class Shard(msgspec.Struct, frozen=True):
     pending: bytes
 
 
-def check_shard(certificate: File, *, network: File, query: File, index: int, count: int) -> Shard:
+def check_shard(
+    certificate: File, *, network: Models, query: File, index: int, count: int, arithmetic: str | None = None
+) -> Shard:
     """Raises what `check` raises."""
     if not 0 <= index < count:
         raise ValueError("a shard's index must be from 0 to count - 1")
     with cheap_memory():
-        model, document = read_network(Path(network)), read_document(Path(certificate))
-        proof, question = decode(document, Certificate[msgspec.Raw]), read_query(Path(query), model)
+        (model, question), document = (
+            read_problem(query, network, arithmetic),
+            read_document(Path(certificate)),
+        )
+        proof = decode(document, Certificate[msgspec.Raw])
         receipt = check_certificate(proof, model, question, None, range(index, index + 1), count, False)
         return Shard(files.digest(document), index, count, msgspec.json.encode(receipt))
 
 
-def join_shards(shards: Sequence[Shard], certificate: File, *, network: File, query: File) -> Receipt:
+def join_shards(
+    shards: Sequence[Shard], certificate: File, *, network: Models, query: File, arithmetic: str | None = None
+) -> Receipt:
     """The receipt, if the shards cover these very files and agree in all else, versions included.
 
     A shard is taken at its word: the machines that ran them, and the way from there, are trusted.
     """
-    digest, model = files.digest(read_document(Path(certificate))), read_network(Path(network))
+    document, (model, question) = read_document(Path(certificate)), read_problem(query, network, arithmetic)
+    digest = files.digest(document)
     if not shards or sorted((each.index, each.count) for each in shards) != [
         (i, len(shards)) for i in range(len(shards))
     ]:
@@ -47,10 +54,10 @@ def join_shards(shards: Sequence[Shard], certificate: File, *, network: File, qu
     receipt = msgspec.json.decode(shards[0].pending, type=Receipt)
     if any((each.certificate, each.pending) != (digest, shards[0].pending) for each in shards):
         raise InvalidCertificate("shards", "a shard checked another certificate, or ran other versions")
+    if decode(document, Certificate[msgspec.Raw]).arithmetic != model.arithmetic:
+        raise InvalidCertificate("arithmetic", "the shards checked a claim about another arithmetic")
     if list(receipt.digests.values()) != [
-        model.digest,
-        *model.external.values(),
-        read_query(Path(query), model).digest,
-    ]:
+        model.digest, *model.external.values(), *model.others.values(), question.digest
+    ]:  # fmt: skip
         raise InvalidCertificate("digest", "the shards checked another model or query")
     return receipt

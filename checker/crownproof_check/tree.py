@@ -7,14 +7,14 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from .certificate import Cases, Conflict, Cut, Interval, Lemma, Split, Step
+from .certificate import Cases, Conflict, Cut, Interval, Lemma, Lines, Split, Step
 from .context import Context
 from .duties import Duty, discharge
 from .errors import InvalidCertificate
 from .rules import Rules
 
 SHARED_BOUNDS = 64  # a lemma with this many is divided among all the jobs
-_SUBTREES = {Interval: 1, Lemma: 1, Split: 2, Cut: 2, Conflict: 2}
+_SUBTREES = {Interval: 1, Lemma: 1, Lines: 1, Split: 2, Cut: 2, Conflict: 2}
 
 
 class _Node(Struct, eq=False):

@@ -1,149 +1,128 @@
-"""Reads VNN-LIB 1.0. Each decimal is read as the rational that it spells."""
+"""Reads the assertions of VNN-LIB 1.0 and 2.0 into atoms and clauses."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import lru_cache, reduce
 from itertools import pairwise
 from pathlib import Path
 
-from flint import fmpq, fmpz
+import numpy as np
+from flint import fmpq
 
 from . import files, limits
+from .balls import Ball
+from .declarations import COMPUTED, INPUTS, RESULTS, Declarations
 from .errors import InputError
+from .exact import Exact
+from .forms import Form, Part, Text, decimal, show
 from .network import Network
-from .query import Clause, Constraint, Query, Variable
+from .query import Clause, Constraint, Query, Tensor, Variable
+from .rounding import nearest_number
 
-# Most of a large query is bounds such as (<= X_0 0.5), so a bracket of three words is one token.
-TOKEN = re.compile(r"\((?:[^() \t\r]++ [^() \t\r]++ [^() \t\r]++\))?|\)|[^() \t\r]+")
 BOUND = re.compile(r"\(([<>])(=?) (\S+) (-?[0-9]{1,99}+)(?:\.([0-9]{1,99}))?\)")
-LAYOUT = re.compile(
-    "[\r\v\f\x1c-\x1e\x85\u2028-\u202e\u2066-\u2069]"
-)  # line breaks, and changes of direction
-NAME = re.compile(r"([XY])_(0|[1-9][0-9]{0,9})")
-DECIMAL = re.compile(r"([-+]?)(?=\.?[0-9])([0-9]*+)\.?([0-9]*+)(?:[eE]([-+]?)([0-9]+))?")
-CONNECTIVES = ("and", "assert", "or")
-COMPARISONS = ("<=", "<", ">=", ">", "=")
+COMPARISONS = {"<=": "<", "<": "<", ">=": ">", ">": ">", "=": "<>", "==": "<>"}  # and the ways that they go
+NORMS = {"norm1": 1, "norm2": 2}
 
 Linear = dict[Variable | None, fmpq]  # the constant is under None
 
 
-class _Form(list["_Part"]):
-    """A bracketed list, and the line on which it opens."""
-
-    __slots__ = ("line",)
-    line: int
-
-
-_Part = _Form | str | tuple[int, Constraint]  # the last is a plain bound: its line and its atom
-
-
 def read_query(path: Path, network: Network) -> Query:
-    data = bytes(files.content(path, limits.QUERY_BYTES))
-    if b"\0" in data:
-        raise InputError(f"{path}: not a VNN-LIB query: it is binary, or text that is not UTF-8")
-    reader = _Reader(network, files.digest(data))
-    try:
-        for command in reader.forms(data.decode("utf-8-sig", errors="replace")):
-            reader.command(command)
-    except ValueError as error:
-        raise InputError(f"{path}: line {reader.line}: {error}") from error
-
-    for letter, role, layer in (("X", "input", 0), ("Y", "output", network.output)):
-        declared = {index for where, index in reader.variables.values() if where == layer}
-        size = network.layers[layer].size
-        if declared != set(range(size)):
-            raise InputError(
-                f"{path}: declares {len(declared)} {role} variable(s), but the model's {role} has {size}: "
-                f"{letter}_0 to {letter}_{size - 1}"
-            )
-    bounded = reader.query.bounded(reader.query.root)
-    for index in range(network.layers[0].size):
-        for above, side in ((False, "lower"), (True, "upper")):
-            if (index, above) not in bounded:
-                raise InputError(
-                    f"{path}: line {reader.lines[f'X_{index}']}: X_{index} is unbounded: it has no {side} "
-                    "bound; each disjunct must bound every input"
-                )
-    return reader.query
+    """A linear 1.0 query, over the reals. `problem.read_problem` reads any."""
+    reader = Reader(path, None)
+    if reader.declared.version != 1 or any(atom.ball for atom in reader.query.atoms):
+        raise InputError(f"{path}: this needs a VNN-LIB 1.0 query, with no norm")
+    reader.declare_flat(network.layers[0].size, network.layers[-1].size)
+    return reader.finish(network.output, range(network.layers[0].size), [])
 
 
-class _Reader:
-    def __init__(self, network: Network, digest: str) -> None:
-        self.layers = {"X": 0, "Y": network.output}
-        self.query = Query(Clause(), [], [], digest)
-        self.variables: dict[str, Variable] = {}
-        self.lines: dict[str, int] = {}
+class Reader(Text):
+    """Until `finish`, variables are in the layers that `declarations` names."""
+
+    def __init__(self, path: Path, arithmetic: str | None) -> None:
+        data = bytes(files.content(path, limits.QUERY_BYTES))
+        if b"\0" in data:
+            raise InputError(f"{path}: not a VNN-LIB query: it is binary, or text that is not UTF-8")
+        self.path, self.declared = path, Declarations(arithmetic)
+        self.query = Query(Clause(), [], [], files.digest(data))
         self.units: dict[tuple[str, int], dict[Variable, fmpq]] = {}  # terms that bounds share
-        self.line = 0
+        self.computed: list[tuple[str, Linear, Linear]] = []  # the operations that are not linear, or round
+        self.equal: list[tuple[int, int]] = []  # inputs that the root clause equates
+        try:
+            for form in self.forms(data.decode("utf-8-sig", errors="replace"), lru_cache(2**12)(self.bound)):
+                self.line = form.line
+                if len(form) == 2 and form[0] == "assert":
+                    self.formula(form[1], self.query.root)
+                else:
+                    self.declared.declare(form, bool(self.query.atoms))
+            if self.declared.version == 2 and not self.declared.networks:
+                raise ValueError("no network is declared")
+        except ValueError as error:
+            raise InputError(f"{path}: line {self.line}: {error}") from error
 
-    def forms(self, text: str) -> Iterator[_Form]:
-        stack: list[_Form] = []
-        bound = lru_cache(2**12)(self.bound)
-        for number, line in enumerate(text.split("\n"), 1):
-            self.line, (code, _, comment) = number, line.partition(";")
-            if comment and (mark := LAYOUT.search(comment.rstrip())):
-                raise ValueError(
-                    f"{mark[0]!r} leaves it unclear where this comment ends; end lines with LF or CRLF"
+    def declare_flat(self, *sizes: int) -> None:
+        """For 1.0: the model has so many inputs and outputs."""
+        for letter, role, layer in (("X", "input", INPUTS), ("Y", "output", RESULTS)):
+            declared = {index for where, index in self.declared.variables.values() if where == layer}
+            if declared != set(range(size := sizes[layer])):
+                raise InputError(
+                    f"{self.path}: declares {len(declared)} {role} variable(s), but the model's {role} has "
+                    f"{size}: {letter}_0 to {letter}_{size - 1}"
                 )
-            for token in TOKEN.findall(code):
-                self.line = number
-                if token[0] == "(":
-                    if len(stack) >= limits.NESTING:
-                        raise ValueError(f"brackets nest deeper than {limits.NESTING}")
-                    if stack and stack[-1] and stack[-1][0] in CONNECTIVES and (atom := bound(token)):
-                        stack[-1].append((number, atom))
-                        continue
-                    stack.append(_Form(token[1:-1].split(" ") if token != "(" else ()))
-                    stack[-1].line = number
-                elif not stack:
-                    raise ValueError(f"expected '(', found {token[:40]!r}")
-                elif token != ")":
-                    stack[-1].append(token)
-                if token[-1] == ")":
-                    if len(stack) > 1:
-                        stack[-2].append(stack.pop())
-                    else:
-                        yield stack.pop()
-        if stack:
-            self.line = stack[0].line
-            raise ValueError("the file ends before this bracket is closed")
+            self.declared.tensors[letter] = Tensor(letter, role, (size,), layer, range(size))
+        self.declared.sizes = list(sizes)
+
+    def finish(self, last: int, inputs: Sequence[int], computed: Sequence[int]) -> Query:
+        """Input i becomes variable `inputs[i]`. Layer `last` has the results, then these computed values."""
+        places = {n: place for place, n in enumerate(computed, self.declared.sizes[RESULTS])}
+        moves: list[Callable[[int], Variable]] = [
+            lambda i: (0, inputs[i]), lambda i: (last, i), lambda n: (last, places[n])
+        ]  # fmt: skip
+        atoms = self.query.atoms
+        for terms in {id(a.terms): a.terms for a in atoms if self.equal or not a.on_inputs}.values():
+            moved = _sum([{moves[layer](index): c} for (layer, index), c in terms.items()])
+            terms.clear()
+            terms.update(_mentioned(moved))
+        for number, atom in enumerate(atoms if self.equal else ()):
+            if atom.ball:
+                if len(np.unique(at := np.array(inputs)[atom.ball.at])) < len(at):
+                    raise InputError(f"{self.path}: a norm has two inputs that are asserted to be equal")
+                atoms[number] = atom._replace(ball=replace(atom.ball, at=at))
+        tensors = [
+            t._replace(at=inputs[t.at[0] : t.at[-1] + 1]) if t.layer == INPUTS else t._replace(layer=last)
+            for t in self.declared.tensors.values()
+        ]
+        query = replace(self.query, tensors=tensors, version=self.declared.version)
+        bounded = query.bounded(query.root)
+        for index in range(max(inputs) + 1):
+            for above, side in ((False, "lower"), (True, "upper")):
+                if (index, above) not in bounded:
+                    name = query.name((0, index))
+                    raise InputError(
+                        f"{self.path}: line {self.declared.lines[name.partition('[')[0]]}: {name} is "
+                        f"unbounded: it has no {side} bound; each disjunct must bound every input"
+                    )
+        return query
+
+    def rounded(self, value: fmpq) -> fmpq:
+        return nearest_number(value) if self.declared.arithmetic == "float32" else value
 
     def bound(self, token: str) -> Constraint | None:
         """A short cut to the atom that `formula` would make, if the token is a plain bound."""
-        if not (parts := BOUND.fullmatch(token)) or parts[3] not in self.variables:
+        if not (parts := BOUND.fullmatch(token)) or not (variable := self.declared.find(parts[3])):
             return None
         relation, closed, name, whole, fraction = parts.groups("")
         sign = 1 if relation == "<" else -1
-        constant = fmpq(-sign * int(whole + fraction), 10 ** len(fraction))
-        terms = self.units.setdefault((name, sign), {self.variables[name]: fmpq(sign)})
-        return Constraint(terms, constant, not closed)
+        constant = self.rounded(fmpq(-sign * int(whole + fraction), 10 ** len(fraction)))
+        return Constraint(self.units.setdefault((name, sign), {variable: fmpq(sign)}), constant, not closed)
 
-    def command(self, form: _Form) -> None:
-        self.line = form.line
-        match form:
-            case ["assert", formula]:
-                self.formula(formula, self.query.root)
-            case ["declare-const", str(name), "Real"] if parts := NAME.fullmatch(name):
-                if name in self.variables:
-                    raise ValueError(f"{name} is declared twice")
-                self.variables[name], self.lines[name] = (self.layers[parts[1]], int(parts[2])), form.line
-            case ["declare-const", *_]:
-                raise ValueError("a declaration must be (declare-const X_i Real) or (declare-const Y_i Real)")
-            case ["vnnlib-version" | "declare-network", *_]:
-                raise ValueError("this is VNN-LIB 2.0; only version 1.0 is supported")
-            case _:
-                raise ValueError(
-                    f"expected (declare-const NAME Real) or (assert FORMULA), found {_show(form)}"
-                )
-
-    def formula(self, form: _Part, clause: Clause) -> None:
+    def formula(self, form: Part, clause: Clause) -> None:
         """Add the formula to the clause. Atoms and disjunctions are numbered as they appear."""
         if isinstance(form, tuple):
             self.line = form[0]
-            clause.atoms.add(len(self.query.atoms))
-            self.query.atoms.append(form[1])
+            self.query.add(clause, form[1])
             return
         self.line = self.line if isinstance(form, str) else form.line
         match form:
@@ -151,60 +130,98 @@ class _Reader:
                 for part in parts:
                     self.formula(part, clause)
             case ["or", *parts] if parts:
-                disjuncts = [Clause() for _ in parts]
-                clause.disjunctions.add(len(self.query.disjunctions))
-                self.query.disjunctions.append(disjuncts)
-                for part, disjunct in zip(parts, disjuncts, strict=True):
+                for part, disjunct in zip(parts, self.query.either(clause, len(parts)), strict=True):
                     self.formula(part, disjunct)
+            case ["!=", first, second]:
+                left, right, (less, more) = self.term(first), self.term(second), self.query.either(clause, 2)
+                self.atom(left, right, True, less)
+                self.atom(right, left, True, more)
+            case ["<=", [str(norm), *entries], radius] if norm in NORMS and entries:
+                self.ball(NORMS[norm], entries, self.term(radius), clause)
             case [str(operator), *parts] if operator in COMPARISONS and len(parts) >= 2:
                 for left, right in pairwise(map(self.term, parts)):
-                    if operator in ("<=", "<", "="):
+                    if "<" in (ways := COMPARISONS[operator]):
                         self.atom(left, right, operator == "<", clause)
-                    if operator in (">=", ">", "="):
+                    if ">" in ways:
                         self.atom(right, left, operator == ">", clause)
+                    if ways == "<>" and clause is self.query.root and self.declared.version == 2:
+                        self.note_equality(self.query.atoms[-1])
             case _:
-                raise ValueError(f"expected and, or, or a comparison of two terms, found {_show(form)}")
+                raise ValueError(f"expected and, or, or a comparison of two terms, found {show(form)}")
 
     def atom(self, small: Linear, large: Linear, strict: bool, clause: Clause) -> None:
         difference = _sum([small, _scaled(large, fmpq(-1))])
-        terms = {variable: c for variable, c in difference.items() if variable is not None and c}
-        clause.atoms.add(len(self.query.atoms))
-        self.query.atoms.append(Constraint(terms, difference.get(None, fmpq(0)), strict))
+        self.query.add(clause, Constraint(_mentioned(difference), difference.get(None, fmpq(0)), strict))
 
-    def term(self, form: _Part) -> Linear:
+    def note_equality(self, atom: Constraint) -> None:
+        if atom.on_inputs and len(atom.terms) == 2 and not atom.constant and not sum(atom.terms.values()):
+            (_, first), (_, second) = atom.terms
+            self.equal.append((first, second))
+
+    def ball(self, norm: int, entries: Sequence[Part], size: Linear, clause: Clause) -> None:
+        """The ball's atom, then a lower and an upper bound on each of its inputs, which it implies."""
+        centre: dict[int, fmpq] = {}
+        for entry in entries:
+            match entry:
+                case ["-" | "+" as sign, name, shift]:
+                    offset = _scaled(self.term(shift), fmpq(1 if sign == "-" else -1))
+                case name:
+                    offset = {None: fmpq(0)}
+            variable = self.declared.find(name) if isinstance(name, str) else None
+            if not variable or variable[0] != INPUTS or variable[1] in centre or offset.keys() != {None}:
+                raise ValueError(
+                    f"a norm takes distinct inputs, each as X or (- X NUMBER), not {show(entry)}"
+                )
+            centre[variable[1]] = offset[None]
+        if size.keys() != {None} or (radius := size[None]) < 0:
+            raise ValueError("a norm's radius must be a number that is not negative")
+        ball = Ball(norm, np.array(list(centre)), Exact.of(list(centre.values())), radius)
+        self.query.add(clause, Constraint({}, fmpq(0), False, ball))
+        for index, middle in centre.items():
+            for side in (-1, 1):
+                self.query.add(
+                    clause, Constraint({(INPUTS, index): fmpq(side)}, -side * middle - radius, False)
+                )
+
+    def term(self, form: Part) -> Linear:
         match form:
-            case str(name) if name in self.variables:
-                return {self.variables[name]: fmpq(1)}
-            case str(text):
-                return {None: _decimal(text)}
-            case ["+", *parts] if parts:
-                return _sum(list(map(self.term, parts)))
+            case str(word):
+                variable = self.declared.find(word)
+                return {variable: fmpq(1)} if variable else {None: self.rounded(decimal(word))}
             case ["-", only]:
                 return _scaled(self.term(only), fmpq(-1))
-            case ["-", first, *rest]:
-                return _sum([self.term(first), *(_scaled(self.term(part), fmpq(-1)) for part in rest)])
-            case ["*" | "/" as operator, first, *rest] if rest:
-                result = self.term(first)
-                for factor in map(self.term, rest):
-                    if operator == "*" and result.keys() == {None}:
-                        result, factor = factor, result
-                    if factor.keys() != {None}:
-                        raise ValueError(f"{_show(form)} is not linear")
-                    if operator == "/" and not factor[None]:
-                        raise ValueError("division by zero")
-                    result = _scaled(result, factor[None] if operator == "*" else 1 / factor[None])
-                return result
-        raise ValueError(f"expected a linear term, found {_show(form)}")
+            case ["+" | "-" as operator, first, *rest]:
+                sign = fmpq(1 if operator == "+" else -1)
+                parts = [self.term(first), *(_scaled(self.term(part), sign) for part in rest)]
+                if self.declared.arithmetic != "float32":
+                    return _sum(parts)
+                return reduce(lambda a, b: self.operation("+", a, b, form), parts)
+            case ["*" | "/" as operator, first, *rest] if rest or (operator, self.declared.version) == (
+                "*",
+                2,
+            ):
+                return reduce(lambda a, b: self.operation(operator, a, b, form), map(self.term, form[1:]))
+            case [str(norm), *_] if norm in NORMS:
+                raise ValueError(f"a norm can only be used as (<= ({norm} X ...) RADIUS)")
+        raise ValueError(f"expected a linear term, found {show(form)}")
 
-
-def _decimal(text: str) -> fmpq:
-    if not (parts := DECIMAL.fullmatch(text)):
-        raise ValueError(f"{text[:40]!r} is neither a declared variable nor a decimal number")
-    if len(text) > limits.LITERAL_DIGITS or len(parts[5] or "") > 4:
-        raise ValueError(f"{text[:40]!r} has over {limits.LITERAL_DIGITS} digits, or over 4 in its exponent")
-    sign, whole, fraction, exponent_sign, exponent = parts.groups("")
-    value = fmpz(whole + fraction) * fmpq(10) ** (int(exponent_sign + exponent or 0) - len(fraction))
-    return -value if sign == "-" else value
+    def operation(self, operator: str, left: Linear, right: Linear, form: Form) -> Linear:
+        if operator == "*" and left.keys() == {None}:
+            left, right = right, left
+        constant = right.keys() == {None}
+        if not constant and (operator == "/" or (operator, self.declared.version) == ("*", 1)):
+            raise ValueError(f"{show(form)} is not linear")
+        if operator == "/":
+            if not right[None]:
+                raise ValueError("division by zero")
+            right = {None: 1 / right[None]}
+        if constant and left.keys() == {None}:
+            result = _sum([left, right]) if operator == "+" else _scaled(left, right[None])
+            return {None: self.rounded(result[None])}
+        if constant and self.declared.arithmetic != "float32":
+            return _scaled(left, right[None])
+        self.computed.append((operator, left, right))
+        return {(COMPUTED, len(self.computed) - 1): fmpq(1)}
 
 
 def _bounded(value: fmpq) -> fmpq:
@@ -225,7 +242,5 @@ def _sum(terms: list[Linear]) -> Linear:
     return total
 
 
-def _show(form: _Part) -> str:
-    if isinstance(form, str):
-        return repr(form[:40])
-    return repr("(" + " ".join(part[:40] if isinstance(part, str) else "(...)" for part in form[:4]) + ")")
+def _mentioned(term: Linear) -> dict[Variable, fmpq]:
+    return {variable: c for variable, c in term.items() if variable is not None and c}

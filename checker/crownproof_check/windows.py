@@ -82,7 +82,7 @@ def conv(
     reads = np.moveaxis(windows, [1, *range(-rank, 0)], range(rank + 1)).reshape(group, prod(w.shape[1:]), -1)
     writes = indices(shape).swapaxes(0, 1).reshape(group, w.shape[0] // group, -1)
     weights = w.offset.reshape(group, w.shape[0] // group, -1)
-    result = graph.linear(x, [(weights[g], reads[g], writes[g]) for g in range(group)], shape)
+    result = graph.sums(x, [(weights[g], reads[g], writes[g]) for g in range(group)], shape)
     if b is None:
         return result
     if b.shape != w.shape[:1]:
@@ -123,7 +123,7 @@ def average_pool(graph: Builder, x: Value, /, *, count_include_pad: int = 0, **a
     for divisor in np.unique(divisors).tolist():
         weights, at = Exact.of([fmpq(1, divisor)] * taps.shape[1]), np.flatnonzero(divisors == divisor)
         blocks.append((weights.reshape(1, -1), taps[at].T, at[None]))
-    return graph.linear(real(x), blocks, shape)
+    return graph.rounded(graph.sums(real(x), blocks, shape))
 
 
 def global_average_pool(graph: Builder, x: Value, /) -> Value:

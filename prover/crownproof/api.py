@@ -1,7 +1,7 @@
 """`verify`, the Python entry point. It loads torch only once it needs it."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, get_args
@@ -12,6 +12,7 @@ from .request import Request
 from .result import Progress, Result
 from .scratch import publish, scratch_folder
 
+Arithmetic = Literal["real", "float32"]
 Device = Literal["auto", "cpu", "cuda"]
 FRONTIER_BYTES = 2**30
 
@@ -19,7 +20,8 @@ FRONTIER_BYTES = 2**30
 def verify(
     query: str | os.PathLike[str],
     *,
-    network: str | os.PathLike[str],
+    network: str | os.PathLike[str] | Mapping[str, str | os.PathLike[str]],
+    arithmetic: Arithmetic | None = None,
     timeout: float | None = None,
     proof: str | os.PathLike[str] | None = None,
     device: Device = "auto",
@@ -46,8 +48,10 @@ def verify(
     report = on_progress or (lambda _: None)
     with scratch_folder(target) as folder:
         draft = folder / ("proof.json.gz" if target and target.suffix == ".gz" else "proof.json")
+        named = network if isinstance(network, Mapping) else {"": network}
+        models = {name: Path(file) for name, file in named.items()}
         request = Request(
-            Path(query), Path(network), target, draft, device, attack, cuts, frontier_bytes, clock
+            Path(query), models, target, draft, device, attack, cuts, frontier_bytes, clock, arithmetic
         )
         isolated = timeout is not None if isolate is None else isolate
         result = (answer_in_subprocess if isolated else answer_here)(request, report)

@@ -8,10 +8,9 @@ import msgspec
 import torch
 
 from crownproof_check.network import Network
-from crownproof_check.onnx_reader import read_network
+from crownproof_check.problem import read_problem
 from crownproof_check.receipt import Receipt
 from crownproof_check.rules import Rules
-from crownproof_check.vnnlib import read_query
 
 from .checker_process import CheckerFailed, CheckerProcess, Refused
 from .clock import OutOfTime
@@ -20,7 +19,7 @@ from .hardware import choose_device, search_settings
 from .job import EFFORTS, Job
 from .proof_file import write_certificate
 from .request import Request
-from .result import Progress, Result
+from .result import Progress, Result, Verdict
 from .scratch import spare_inputs
 from .solve import solve
 from .tree import ProofTree
@@ -30,9 +29,10 @@ from .witness import Found, describe
 def answer(request: Request, checker: CheckerProcess, on_progress: Callable[[Progress], None]) -> Result:
     """Whatever the checker refuses is searched again with the next, more careful, effort."""
     clock, device = request.clock, choose_device(request.device)
-    startup, model = clock.elapsed, read_network(request.network)
-    rules = Rules(model, read_query(request.query, model))
-    inputs = [request.query, request.network, *(request.network.parent / name for name in model.external)]
+    startup, rules = clock.elapsed, Rules(*read_problem(request.query, request.network, request.arithmetic))
+    weights = [*rules.network.external, *(name.partition("/")[2] for name in rules.network.others)]
+    inputs = [request.query, *request.network.values()]
+    inputs += [model.parent / name for model in request.network.values() for name in weights if name]
     spare_inputs(request.proof, inputs)
 
     def report(progress: Progress) -> None:
@@ -68,9 +68,10 @@ def _attempt(job: Job, request: Request, checker: CheckerProcess) -> Result:
             found = _search(job, request)
         job.progress, searched = replace(job.progress, phase="checking"), job.clock.elapsed
         job.report(job.progress)
-        receipt = msgspec.convert(checker.receipt("sat" if found else "unsat"), Receipt)
+        verdict: Verdict = "sat" if found else "unsat"
+        receipt = msgspec.convert(checker.receipt(verdict), Receipt)
         witness = describe(job.rules, found) if found else None
-        result = Result(receipt.claim, receipt=receipt, witness=witness, vacuous=receipt.vacuous)
+        result = Result(verdict, receipt=receipt, witness=witness, vacuous=receipt.vacuous)
     except OutOfTime:
         result = Result("timed-out")
     except Refused as refusal:
@@ -88,7 +89,7 @@ def _attempt(job: Job, request: Request, checker: CheckerProcess) -> Result:
 def _search(job: Job, request: Request) -> Found | None:
     """Write a certificate. First the input set is searched alone: it has a point, or the query is vacuous."""
     rules, point = job.rules, None
-    no_model = Network(rules.network.layers[:1], rules.network.digest)
+    no_model = Network(rules.network.layers[:1], rules.network.digest, arithmetic=rules.network.arithmetic)
     try:
         solve(replace(job, rules=Rules(no_model, input_set(rules.query)), report=lambda _: None))
     except Found as found:

@@ -45,9 +45,12 @@ class CheckerProcess:
                     os.killpg(self._process.pid, signal.SIGKILL)
 
     def _start(self) -> None:
-        network, query, pipe = self.request.network.absolute(), self.request.query.absolute(), subprocess.PIPE
+        request, pipe = self.request, subprocess.PIPE
         command = [sys.executable, "-P", "-m", "crownproof_check", "/dev/stdin", "--json"]
-        command += [f"--network={network}", f"--query={query}"]
+        for name, model in request.network.items():
+            command.append(f"--network={name}{'=' * bool(name)}{model.absolute()}")
+        command.append(f"--query={request.query.absolute()}")
+        command += [f"--arithmetic={request.arithmetic}"] if request.arithmetic else []
         self._process = subprocess.Popen(
             command, stdin=pipe, stdout=pipe, stderr=pipe, process_group=0, env=KEEP_MEMORY | os.environ
         )

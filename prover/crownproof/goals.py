@@ -1,7 +1,7 @@
 """Takes the query's disjunctions apart into goals: conjunctions of atoms, each to be refuted."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 from crownproof_check.certificate import Cases
@@ -78,4 +78,4 @@ def input_set(query: Query) -> Query:
         needed = {n for n in clause.disjunctions if all(d.atoms or d.disjunctions for d in disjunctions[n])}
         return Clause({atom for atom in clause.atoms if query.atoms[atom].on_inputs}, needed)
 
-    return Query(strip(query.root), query.atoms, disjunctions, query.digest)
+    return replace(query, root=strip(query.root), disjunctions=disjunctions)

@@ -3,7 +3,7 @@
 import gzip
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, cast
 
 import msgspec
 
@@ -21,7 +21,8 @@ def write_certificate(
     """One step on each line; gzipped if the name ends in .gz."""
     head = Certificate[list[Step]](
         format="crownproof", version=1, claim=claim, network=rules.network.digest,
-        external=rules.network.external, query=rules.query.digest,
+        arithmetic=cast(Any, rules.network.arithmetic), external=rules.network.external,
+        others=rules.network.others, query=rules.query.digest,
         point=None if point is None else numbers(point), steps=[],
     )  # fmt: skip
     with gzip.open(path, "wb", compresslevel=3) if path.suffix == ".gz" else path.open("wb") as file:

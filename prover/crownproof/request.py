@@ -9,7 +9,7 @@ from .clock import Clock
 @dataclass(frozen=True)
 class Request:
     query: Path
-    network: Path
+    network: dict[str, Path]  # by name in the query; a single one may have the name ""
     proof: Path | None
     draft: Path  # where the certificate is written, in a scratch folder; it becomes `proof` once accepted
     device: str
@@ -17,3 +17,4 @@ class Request:
     cuts: bool
     frontier_bytes: int
     clock: Clock
+    arithmetic: str | None = None

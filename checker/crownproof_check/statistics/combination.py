@@ -51,7 +51,11 @@ def _proved(part: Part, proof: Certificate[Raw], evidence: Evidence) -> Checked:
     network = evidence.network(Model(proof.network, proof.external))
     query = evidence.query(proof.query, network)
     receipt = check_certificate(proof, network, query, None, range(evidence.jobs), evidence.jobs, False)
-    need(receipt.claim == "unsat" and not receipt.vacuous, "combination.part", "it is `sat`, or vacuous")
+    need(
+        receipt.claim == "unsat" and not receipt.vacuous,
+        "combination.part",
+        "it is not `unsat`, or is vacuous",
+    )
     read = [f"model {network.digest[:12]}, query {query.digest[:12]}:", *receipt.query]
     finding = Finding(fmpq(0), fmpq(0), [receipt.statement], [], receipt.assumptions, [], read)
     lower: list[fmpq] = []

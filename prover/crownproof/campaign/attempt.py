@@ -29,7 +29,9 @@ def attempt(timeout: float | None, device: str, place: Place) -> Result:
     from ..attempts import answer
 
     network, query = place.inputs
-    request = Request(query, network, None, place.output, device, True, True, FRONTIER_BYTES, Clock(timeout))
+    request = Request(
+        query, {"": network}, None, place.output, device, True, True, FRONTIER_BYTES, Clock(timeout)
+    )
     with ForkedChecker(request, place.cores) as checker:
         torch.set_num_threads(max(1, min(torch.get_num_threads(), place.cores // place.slots)))
         result = answer(request, checker, lambda _: None)

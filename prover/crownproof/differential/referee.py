@@ -128,7 +128,7 @@ class Referee:
         def slack(margin: Margin | None) -> Slack | None:
             if margin is None:
                 return None
-            atom = describe_atom(self.query.atoms[margin.number])
+            atom = describe_atom(self.query.atoms[margin.number], self.query)
             return Slack(to_fraction(margin.value), margin.holds, atom)
 
         branch = best_branch(self.query, {0: point, self.network.output: outputs}, in_its_input_set)

@@ -34,7 +34,7 @@ class _CheckerHere(CheckerProcess):
 
 def certify(network: Path, query: Path, draft: Path, timeout: float) -> Result:
     """After `sat` or `unsat`, the checker has accepted the certificate at `draft`."""
-    request = Request(query, network, None, draft, "cpu", True, True, FRONTIER_BYTES, Clock(timeout))
+    request = Request(query, {"": network}, None, draft, "cpu", True, True, FRONTIER_BYTES, Clock(timeout))
     return answer(request, _CheckerHere(request), lambda _: None)
 
 

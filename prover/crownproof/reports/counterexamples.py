@@ -61,7 +61,8 @@ def counterexample(point: Exact, network: Network, query: Query, shape: Sequence
         inputs=[(i, *_row(*each)) for i, each in enumerate(box[:shown])],
         outputs=[_decimal(y, DIGITS) for y in outputs[:ROWS]],
         atoms=[
-            (shorten(describe_atom(atom), 400), _decimal(_slack(atom, values), 6)) for atom in others[:ROWS]
+            (shorten(describe_atom(atom, query), 400), _decimal(_slack(atom, values), 6))
+            for atom in others[:ROWS]
         ],
         totals=(len(inputs), len(outputs), len(others)),
         summary=_summary(box),
