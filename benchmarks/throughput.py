@@ -16,7 +16,6 @@ import torch
 import crownproof
 from crownproof.ascent import Duals, ascend
 from crownproof.batches import batch_size
-from crownproof.bounds import Region
 from crownproof.clock import Clock
 from crownproof.goals import Case
 from crownproof.hardware import choose_device, search_settings
@@ -27,6 +26,7 @@ from crownproof.problem import Problem
 from crownproof.root import bound_layers, input_box
 from crownproof.space import Space
 from crownproof.tree import ProofTree
+from crownproof.walk import Region
 from crownproof_check.context import Context
 from crownproof_check.onnx_reader import read_network
 from crownproof_check.rules import Rules

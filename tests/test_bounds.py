@@ -8,12 +8,12 @@ from onnx import helper
 from builders import save_mlp, save_model, save_random_mlp
 from conftest import EXAMPLES
 from crownproof.ascent import Duals, ascend
-from crownproof.bounds import Region, interval_bounds, relaxed_forward, walk
 from crownproof.clock import Clock
 from crownproof.maps import Convolution
 from crownproof.net import Net, model_layers
 from crownproof.neuron_splits import split_neurons
 from crownproof.reduce import reduce
+from crownproof.walk import Region, interval_bounds, relaxed_forward, walk
 from crownproof_check.onnx_reader import read_network
 
 

@@ -12,8 +12,8 @@ import torch
 from builders import save_formula, save_mlp, save_query, save_random_mlp, save_wide_problem
 from crownproof import conflicts, separation, solve, verify
 from crownproof.ascent import Duals
-from crownproof.bounds import relaxed_forward
 from crownproof.cuts import Cuts
+from crownproof.walk import relaxed_forward
 from crownproof_check.check import check
 from random_problems import MANY_INPUTS, random_problem, seeded
 from test_bounds import ibp_region

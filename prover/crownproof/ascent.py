@@ -16,9 +16,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .bounds import Point, Region, Walk, relaxed_forward, walk
 from .clock import Clock
 from .cuts import Cuts
+from .walk import Point, Region, Walk, relaxed_forward, walk
 
 ALPHA_RATE = 0.25
 BETA_RATE = 0.5

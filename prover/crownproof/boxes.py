@@ -9,7 +9,6 @@ from crownproof_check.certificate import Interval, Step
 from crownproof_check.context import Context
 
 from . import slack
-from .bounds import Region, interval_bounds
 from .floats import enclose, floor_to_grid, rounded_outward, value_grid
 from .goals import Case
 from .input_splits import tighten_all
@@ -19,6 +18,7 @@ from .net import Layer, Net, model_layers
 from .problem import Problem
 from .root import Root, input_box
 from .space import Space
+from .walk import Region, interval_bounds
 
 Branch = tuple[Case, int]  # and its node
 ENTRIES = 2**23  # in the forms of one batch

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from .bounds import Point, Region
 from .maps import Dense
+from .walk import Point, Region
 
 
 @dataclass(frozen=True)

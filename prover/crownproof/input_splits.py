@@ -5,11 +5,11 @@ from torch import Tensor
 
 from crownproof_check.certificate import Step
 
-from .bounds import Region, Walk, width_shares
 from .clock import Clock
 from .floats import floor_to_grid
 from .lemmas import tighten, unstable_neurons
 from .slack import Slack
+from .walk import Region, Walk, width_shares
 
 MAX_SPLIT_INPUTS = 16
 PATIENCE = 4  # halvings of each input

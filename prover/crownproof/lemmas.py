@@ -7,11 +7,11 @@ from torch import Tensor
 
 from crownproof_check.certificate import Bounds, Lemma, Multipliers
 
-from .bounds import Region, walk, width_shares
 from .floats import floor_to_grid
 from .reduce import one_hot
 from .slack import Slack
 from .steps import ALPHA_SCALE, alphas, quantise, ragged
+from .walk import Region, walk, width_shares
 
 WORTHWHILE = 0.01  # a lemma must cut this share off an interval, or settle the neuron's phase
 

@@ -13,13 +13,13 @@ from crownproof_check.exact import Array, Exact
 from crownproof_check.query import Constraint
 
 from .ascent import Duals
-from .bounds import Region
 from .doubles import to_rational
 from .problem import Problem
 from .reduce import reduce
 from .relaxation import Relaxation, exact_forms
 from .simplex import solve_exactly, solve_floats
 from .steps import exact_sparse
+from .walk import Region
 
 CLEAR_MARGIN, CLEAR_GAP = 1e-6, 1e-3
 

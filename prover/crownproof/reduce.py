@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from .ascent import Duals
-from .bounds import Region, walk
 from .clock import Clock
 from .hardware import side_by_side
 from .maps import Dense
 from .net import Layer, Net
+from .walk import Region, walk
 
 T = TypeVar("T")
 FORM_ENTRIES = 2**19

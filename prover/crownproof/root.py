@@ -11,7 +11,6 @@ from crownproof_check.context import Box, Context
 
 from . import slack
 from .ascent import Duals, ascend
-from .bounds import Region, interval_bounds
 from .doubles import to_floats
 from .floats import enclose, value_grid
 from .job import Job
@@ -19,6 +18,7 @@ from .lemmas import Tightening, settle, tighten, unstable_neurons
 from .net import Layer, Net
 from .reduce import Reduction, in_chunks, one_hot, spread
 from .slack import Slack
+from .walk import Region, interval_bounds
 
 ALPHA_STEPS, ALPHA_COST = (3, 12), 2**31  # as many steps as this many products allow, for each layer
 

@@ -13,7 +13,6 @@ from . import lp
 from .ascent import Duals
 from .attack import Attack
 from .batches import batch_size
-from .bounds import corner
 from .conflicts import Conflicts
 from .frontier import Domains
 from .growth import Growth
@@ -21,6 +20,7 @@ from .input_splits import choose_input, tighten_all, worth_halving
 from .leaves import closing_leaves
 from .neuron_splits import choose_neuron, chord_cost
 from .space import Space
+from .walk import corner
 
 STEPS, CUT_STEPS, RAY_STEPS = 10, 20, 40
 STRIKES = 3  # then a domain and all below it go to the linear program

@@ -13,13 +13,13 @@ from torch import Tensor
 from crownproof_check.certificate import Cut, Leaf, Sparse, Split, Step
 
 from .ascent import Duals, ascend, step_sizes
-from .bounds import Point, Region, dot, walk
 from .cuts import Cuts
 from .floats import floor_to_grid, round_down
 from .frontier import Domains
 from .reduce import in_chunks, one_hot
 from .space import Space
 from .steps import number, sparse_rows
+from .walk import Point, Region, dot, walk
 
 ROUNDS, ROUND_STEPS = 8, 30
 PROGRESS = 0.04  # rounds go on while each closes this share of what is left

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from crownproof_check.network import Network
 
-from .bounds import Region, Walk, dot
 from .doubles import to_float
+from .walk import Region, Walk, dot
 
 COEFFICIENT_BITS = 29
 GRID_STEP = 2  # few distinct grids make large batches for the checker

@@ -7,13 +7,13 @@ from torch import Tensor
 
 from . import slack
 from .ascent import Duals, ascend
-from .bounds import Region
 from .cuts import Cuts
 from .frontier import Domains
 from .input_splits import worth_halving
 from .problem import Problem
 from .reduce import reduce, spread, spread_duals
 from .root import Root
+from .walk import Region
 
 ROOT_STEPS = 40
 

@@ -11,8 +11,8 @@ from torch import Tensor
 from crownproof_check.certificate import Number, Numbers, Sparse
 from crownproof_check.exact import Exact
 
-from .bounds import Region, Walk
 from .net import Net
+from .walk import Region, Walk
 
 ALPHA_SCALE = 6
 JSON_LIMIT = 2**53
