@@ -1,12 +1,13 @@
 """`verify`, the Python entry point. It loads torch only once it needs it."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, get_args
 
 from .clock import Clock
+from .exporting import Example, Models, keep_exported, model_files
 from .isolation import answer_here, answer_in_subprocess
 from .request import Request
 from .result import Progress, Result
@@ -20,7 +21,8 @@ FRONTIER_BYTES = 2**30
 def verify(
     query: str | os.PathLike[str],
     *,
-    network: str | os.PathLike[str] | Mapping[str, str | os.PathLike[str]],
+    network: Models,
+    example: Example = None,
     arithmetic: Arithmetic | None = None,
     timeout: float | None = None,
     proof: str | os.PathLike[str] | None = None,
@@ -32,6 +34,9 @@ def verify(
     on_progress: Callable[[Progress], None] | None = None,
 ) -> Result:
     """Decide whether any input satisfies the VNN-LIB `query` on the ONNX `network`.
+
+    `network` is a file or a `torch.nn.Module`, or several by their names in the query. A module is exported
+    for `example`, an input or its shape, or else for the shapes that the query declares.
 
     `timeout`, in seconds, covers reading, search and check. The certificate is kept at `proof` if the
     checker accepts it, gzipped if the name ends in .gz. With `isolate`, the default when there is a
@@ -48,8 +53,7 @@ def verify(
     report = on_progress or (lambda _: None)
     with scratch_folder(target) as folder:
         draft = folder / ("proof.json.gz" if target and target.suffix == ".gz" else "proof.json")
-        named = network if isinstance(network, Mapping) else {"": network}
-        models = {name: Path(file) for name, file in named.items()}
+        models = model_files(network, folder, example, Path(query))
         request = Request(
             Path(query), models, target, draft, device, attack, cuts, frontier_bytes, clock, arithmetic
         )
@@ -57,5 +61,6 @@ def verify(
         result = (answer_in_subprocess if isolated else answer_here)(request, report)
         if result.receipt is None or target is None:
             return result
+        models = keep_exported(models, folder, target)
         publish(draft, target)
-        return replace(result, proof=target)
+        return replace(result, proof=target, models=models)

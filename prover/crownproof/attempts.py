@@ -14,6 +14,7 @@ from crownproof_check.rules import Rules
 
 from .checker_process import CheckerFailed, CheckerProcess, Refused
 from .clock import OutOfTime
+from .description import describe
 from .goals import input_set
 from .hardware import choose_device, search_settings
 from .job import EFFORTS, Job
@@ -23,7 +24,7 @@ from .result import Progress, Result, Verdict
 from .scratch import spare_inputs
 from .solve import solve
 from .tree import ProofTree
-from .witness import Found, describe
+from .witness import Found
 
 
 def answer(request: Request, checker: CheckerProcess, on_progress: Callable[[Progress], None]) -> Result:

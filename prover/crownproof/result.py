@@ -1,6 +1,6 @@
 """What `verify` returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -48,3 +48,4 @@ class Result:
     reason: str | None = None  # why the verdict is `unknown`
     refusals: tuple[str, ...] = ()  # of earlier certificates, after which the search ran again more carefully
     startup_seconds: float = 0.0  # the part of `search_seconds` in which libraries loaded
+    models: dict[str, Path] = field(default_factory=dict)  # the files that `proof` is about, by name

@@ -1,7 +1,6 @@
 """Makes candidate counterexamples exact, and keeps only those that the checker's rule accepts."""
 
 import numpy as np
-import torch
 from flint import fmpq
 from torch import Tensor
 
@@ -12,11 +11,8 @@ from crownproof_check.exact import Array, Exact, maximum, minimum, where
 from crownproof_check.network import Network
 from crownproof_check.operators import from_floats
 from crownproof_check.query import Query
-from crownproof_check.rules import Rules
 
-from .doubles import to_floats, to_fraction, to_rational
-from .net import Net, model_layers
-from .result import Witness
+from .doubles import to_floats
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 
@@ -30,21 +26,6 @@ class Found(Exception):
 
 def nearest_float32(values: Array) -> Array:
     return np.nan_to_num(values).clip(-FLOAT32_MAX, FLOAT32_MAX).astype(np.float32)
-
-
-def describe(rules: Rules, found: Found) -> Witness:
-    """The witness for users, and how it fares in float32."""
-    inputs, near = found.point.rationals(), nearest_float32(to_floats(found.point))
-    is_float32 = inputs == [to_rational(value) for value in near.tolist()]
-    holds = False
-    if is_float32:
-        x = torch.from_numpy(near)
-        y = Net(model_layers(rules.network, x)).forward(x)[-1]
-        if y.isfinite().all():
-            values = {0: inputs, rules.network.output: [to_rational(value) for value in y.tolist()]}
-            holds = rules.query.holds(lambda atom: atom.holds(values))
-    inputs_, outputs = (tuple(map(to_fraction, part)) for part in (inputs, found.outputs))
-    return Witness(inputs_, outputs, is_float32, holds)
 
 
 class Witnesses:
