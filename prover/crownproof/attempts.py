@@ -1,12 +1,13 @@
 """Search, write the certificate, and answer only with the checker's consent."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import msgspec
 import torch
 
+from crownproof_check.exact import Exact
 from crownproof_check.network import Network
 from crownproof_check.problem import read_problem
 from crownproof_check.receipt import Receipt
@@ -17,7 +18,7 @@ from .clock import OutOfTime
 from .description import describe
 from .goals import input_set
 from .hardware import choose_device, search_settings
-from .job import EFFORTS, Job
+from .job import EFFORTS, Effort, Job
 from .proof_file import write_certificate
 from .request import Request
 from .result import Progress, Result, Verdict
@@ -26,8 +27,13 @@ from .solve import solve
 from .tree import ProofTree
 from .witness import Found
 
+Prove = Callable[[Job, Request], Found | None]  # it writes the request's draft
 
-def answer(request: Request, checker: CheckerProcess, on_progress: Callable[[Progress], None]) -> Result:
+
+def answer(
+    request: Request, checker: CheckerProcess, on_progress: Callable[[Progress], None],
+    prove: Prove | None = None, efforts: Sequence[Effort] = EFFORTS,
+) -> Result:  # fmt: skip
     """Whatever the checker refuses is searched again with the next, more careful, effort."""
     clock, device = request.clock, choose_device(request.device)
     startup, rules = clock.elapsed, Rules(*read_problem(request.query, request.network, request.arithmetic))
@@ -40,7 +46,7 @@ def answer(request: Request, checker: CheckerProcess, on_progress: Callable[[Pro
         on_progress(replace(progress, seconds=clock.elapsed))
 
     checking, refusals = 0.0, tuple[str, ...]()
-    for effort in EFFORTS:
+    for effort in efforts:
         with tempfile.TemporaryFile(dir=request.draft.parent) as scratch:
             tree = ProofTree(scratch)
             job = Job(
@@ -54,7 +60,7 @@ def answer(request: Request, checker: CheckerProcess, on_progress: Callable[[Pro
                 request.frontier_bytes,
                 report,
             )
-            result = _attempt(job, request, checker)
+            result = _attempt(job, request, checker, prove or _search)
         checking, refusals = checking + result.check_seconds, refusals + result.refusals
         if not result.refusals:
             break
@@ -62,15 +68,15 @@ def answer(request: Request, checker: CheckerProcess, on_progress: Callable[[Pro
     return replace(result, search_seconds=clock.elapsed - checking)
 
 
-def _attempt(job: Job, request: Request, checker: CheckerProcess) -> Result:
+def _attempt(job: Job, request: Request, checker: CheckerProcess, prove: Prove) -> Result:
     searched = None
     try:
         with search_settings(job.device):
-            found = _search(job, request)
+            found = prove(job, request)
         job.progress, searched = replace(job.progress, phase="checking"), job.clock.elapsed
         job.report(job.progress)
         verdict: Verdict = "sat" if found else "unsat"
-        receipt = msgspec.convert(checker.receipt(verdict), Receipt)
+        receipt = msgspec.convert(checker.receipt("sat" if found else request.claim), Receipt)
         witness = describe(job.rules, found) if found else None
         result = Result(verdict, receipt=receipt, witness=witness, vacuous=receipt.vacuous)
     except OutOfTime:
@@ -87,14 +93,20 @@ def _attempt(job: Job, request: Request, checker: CheckerProcess) -> Result:
     return replace(result, progress=replace(job.progress, seconds=job.clock.elapsed), check_seconds=checking)
 
 
-def _search(job: Job, request: Request) -> Found | None:
-    """Write a certificate. First the input set is searched alone: it has a point, or the query is vacuous."""
-    rules, point = job.rules, None
+def input_point(job: Job) -> Exact | None:
+    """A point of the input set. If it has none, the job's tree shows that."""
+    rules = job.rules
     no_model = Network(rules.network.layers[:1], rules.network.digest, arithmetic=rules.network.arithmetic)
     try:
         solve(replace(job, rules=Rules(no_model, input_set(rules.query)), report=lambda _: None))
     except Found as found:
-        point = found.point
+        return found.point
+    return None
+
+
+def _search(job: Job, request: Request) -> Found | None:
+    """Write a certificate. First the input set is searched alone: it has a point, or the query is vacuous."""
+    rules, point = job.rules, input_point(job)
     if point is not None:
         try:
             solve(job)

@@ -16,6 +16,7 @@ from .frontier import Domains, Frontier
 from .neuron_splits import split_neurons
 from .space import Space
 from .steps import number
+from .witness import Found
 
 UNSETTLED = 0.7  # a domain that is halved drops its lemmas if they leave more than this share unstable
 
@@ -30,12 +31,12 @@ class Growth:
 
     @contextmanager
     def undone_on_failure(self, batch: Domains) -> Iterator[None]:
-        """If the device runs out of memory, the batch is open again. Its nodes will be filled anew."""
+        """After a witness or a lack of memory, the batch is open again. Its nodes will be filled anew."""
         waiting, progress = len(self.frontier), self.job.progress
         lemmas = {node: list(steps) for node, steps in self.lemmas.items()}
         try:
             yield
-        except torch.OutOfMemoryError:
+        except (torch.OutOfMemoryError, Found):
             self.frontier.truncate(waiting)
             self.frontier.push(batch)
             self.job.progress, self.lemmas = progress, defaultdict(list, lemmas)

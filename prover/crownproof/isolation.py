@@ -24,9 +24,7 @@ YOUNG_OBJECTS = 500_000  # between collections: more than loading torch makes
 
 def answer_here(request: Request, on_progress: Callable[[Progress], None]) -> Result:
     with CheckerProcess(request) as checker:
-        from .attempts import answer  # torch loads while the checker reads
-
-        return answer(request, checker, on_progress)
+        return request.answer(checker, on_progress)
 
 
 def answer_in_subprocess(request: Request, on_progress: Callable[[Progress], None]) -> Result:

@@ -1,9 +1,15 @@
 """One call of `verify`, as the search sees it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
 
 from .clock import Clock
+from .result import Progress, Result
+
+if TYPE_CHECKING:
+    from .checker_process import CheckerProcess
 
 
 @dataclass(frozen=True)
@@ -18,3 +24,9 @@ class Request:
     frontier_bytes: int
     clock: Clock
     arithmetic: str | None = None
+    claim: ClassVar[str] = "unsat"  # of a certificate with steps
+
+    def answer(self, checker: "CheckerProcess", on_progress: Callable[[Progress], None]) -> Result:
+        from .attempts import answer  # torch loads while the checker reads
+
+        return answer(self, checker, on_progress)
