@@ -104,8 +104,7 @@ class Builder:
         if x.terms and y.terms:
             if x is y:
                 return self.rounded(self.curve(x, Curve("power", 2)), count)
-            x, y = self.together(x, y)
-            return self.rounded(self.reindex(self.layer(join([x, y]), curve=PRODUCT), x.index), count)
+            return self.rounded(self.pairs(*self.together(x, y)), count)
         x, y = (y, x) if y.terms else (x, y)
         return self.rounded(self.multiply(self.factor(x), self.factor(y)), count)
 
@@ -145,6 +144,14 @@ class Builder:
 
     def relu(self, x: Affine) -> Affine:
         return self.layer(x, relu=True) if x.terms else Affine(x.shape, x.offset.relu())
+
+    def pairs(self, x: Affine, y: Affine) -> Affine:
+        """The products of two variables of one shape."""
+        return self.reindex(self.layer(join([x, y]), curve=PRODUCT), x.index)
+
+    def settled(self, x: Affine) -> Affine:
+        """x with no drift, so that it has one value however often it is used."""
+        return self.layer(x) if x.drift else x
 
     def as_view(self, x: Affine) -> Affine:
         """x as a view or a constant, with no drift."""

@@ -36,11 +36,9 @@ def pow_(graph: Builder, x: Value, y: Value, /) -> Value:
 
 def batch_normalization(
     graph: Builder, x: Value, gain: Value, bias: Value, mean: Value, variance: Value, /,
-    *, epsilon: object = None, momentum: object = None, spatial: int = 1, training_mode: int = 0,
+    *, epsilon: object = None, **for_training: object,
 ) -> Value:  # fmt: skip
     """(x - mean) * gain / sqrt(variance + epsilon) + bias, by channel. The root is rounded if it must be."""
-    if training_mode or not spatial:
-        raise ValueError("training_mode=1 and spatial=0 are not supported")
     parts = [graph.factor(fixed(each, "each parameter")) for each in (gain, bias, mean, variance)]
     if len(x.shape) < 2 or any(part.shape != x.shape[1:2] for part in parts):
         raise ValueError(f"shape {x.shape} needs parameters with one entry for each channel")

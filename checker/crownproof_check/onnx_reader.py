@@ -1,7 +1,7 @@
 """Reads an ONNX file as the function that it denotes over the reals."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from math import prod
 from pathlib import Path
@@ -11,50 +11,13 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
-from . import files, limits, nonlinear, operators, shapes, windows
+from . import files, limits
 from .affine import Affine, Builder, indices, short_enough, view, within_limit
+from .constants import FLOATS
 from .errors import InputError
 from .network import Network
 from .operators import Value, from_floats
-
-OPSETS = range(7, 30)  # before these, Add and Gemm broadcast differently, and Dropout is random by default
-DOMAINS = ("", "ai.onnx")
-FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
-OPERATORS: dict[str, Callable[..., Value | list[Value]]] = {
-    "Add": operators.add,
-    "Atan": nonlinear.atan,
-    "AveragePool": windows.average_pool,
-    "BatchNormalization": nonlinear.batch_normalization,
-    "Concat": shapes.concat,
-    "Constant": operators.constant,
-    "Conv": windows.conv,
-    "Div": operators.div,
-    "Dropout": operators.dropout,
-    "Flatten": shapes.flatten,
-    "Gather": shapes.gather,
-    "Gemm": operators.gemm,
-    "GlobalAveragePool": windows.global_average_pool,
-    "Identity": operators.identity,
-    "MatMul": operators.matmul,
-    "MaxPool": windows.max_pool,
-    "Mul": operators.mul,
-    "Neg": operators.neg,
-    "Pad": shapes.pad,
-    "Pow": nonlinear.pow_,
-    "ReduceMean": operators.reduce_mean,
-    "ReduceSum": operators.reduce_sum,
-    "Relu": operators.relu,
-    "Reshape": shapes.reshape,
-    "Sigmoid": nonlinear.sigmoid,
-    "Slice": shapes.slice_,
-    "Split": shapes.split,
-    "Squeeze": shapes.squeeze,
-    "Sub": operators.sub,
-    "Tanh": nonlinear.tanh,
-    "Transpose": shapes.transpose,
-    "Unsqueeze": shapes.unsqueeze,
-}
-REAL_ONLY = ("Atan", "Pow", "Sigmoid", "Tanh")  # in floats, each library has its own error for these
+from .support import DOMAINS, OPERATORS, OPSETS, describe, refusal
 
 
 def read_network(path: Path, *, enclosed: bool = False) -> Network:
@@ -103,7 +66,7 @@ class Model:
         self.refuse_unsupported(model)
         users = {output.name: "the outputs" for output in model.graph.output}
         for number, node in reversed(list(enumerate(model.graph.node))):
-            users |= dict.fromkeys(node.input, _describe(number, node))
+            users |= dict.fromkeys(node.input, describe(number, node))
         for tensor in model.graph.initializer:
             if tensor.name in users:
                 with self.at(f"tensor {tensor.name!r} of {users[tensor.name]}"):
@@ -117,6 +80,8 @@ class Model:
             yield
         except (ValueError, TypeError, IndexError, KeyError, OverflowError, MemoryError) as error:
             raise InputError(f"{self.path}: {place}: {error}") from error
+        except ZeroDivisionError as error:
+            raise InputError(f"{self.path}: {place}: division by zero") from error
         except onnx.checker.ValidationError as error:
             raise InputError(f"{self.path}: {place}: {str(error).splitlines()[0]}") from error
 
@@ -124,7 +89,7 @@ class Model:
         """The nodes' outputs that `hidden` names, then the model's outputs."""
         self.graph, self.values = graph, self.constants | dict(inputs)
         for number, node in enumerate(self.proto.node):
-            with self.at(_describe(number, node)):
+            with self.at(describe(number, node)):
                 self.apply(node)
         outputs = []
         for name in [*hidden, *(output.name for output in self.proto.output)]:
@@ -142,15 +107,9 @@ class Model:
         return self.run(graph, inputs)
 
     def refuse_unsupported(self, model: onnx.ModelProto) -> None:
-        unsupported: dict[str, str] = {}
-        for number, node in enumerate(model.graph.node):
-            if node.domain not in DOMAINS or node.op_type not in OPERATORS:
-                unsupported.setdefault(node.op_type, _describe(number, node))
-            elif node.op_type in REAL_ONLY and self.arithmetic != "real":
-                unsupported.setdefault(node.op_type, f"{_describe(number, node)} in {self.arithmetic}")
-        if unsupported:
-            raise InputError(f"{self.path}: unsupported operator at {', '.join(unsupported.values())}")
         versions = {entry.version for entry in model.opset_import if entry.domain in DOMAINS}
+        if message := refusal(model.graph.node, min(versions, default=0), self.arithmetic):
+            raise InputError(f"{self.path}: {message}")
         if len(versions) != 1 or min(versions) not in OPSETS:
             raise InputError(f"{self.path}: the ONNX opset must be one of {OPSETS[0]} to {OPSETS[-1]}")
         self.standard.ir_version, self.standard.opset_imports = onnx.IR_VERSION, {"": min(versions)}
@@ -188,19 +147,16 @@ class Model:
             raise ValueError(f"it is float64, and the claim is about {self.arithmetic}")
 
     def apply(self, node: onnx.NodeProto) -> None:
-        operator = OPERATORS[node.op_type]
         inputs = [self.value(name) if name else None for name in node.input]
         attributes = {attribute.name: self.attribute(attribute) for attribute in node.attribute}
         node.domain = ""
         onnx.checker.check_node(node, self.standard)  # operands and attributes, against this opset's schema
         if node.op_type == "Split":
             attributes["outputs"] = len(node.output)
-        if node.op_type in ("AveragePool", "MaxPool"):
-            attributes["opset"] = self.standard.opset_imports[""]
-        if node.op_type == "MaxPool" and any(node.output[1:]):
-            raise ValueError("the Indices output is not supported")
-        if node.op_type == "BatchNormalization" and any(node.output[1:]):
-            raise ValueError("the outputs of training mode are not supported")
+        opset = self.standard.opset_imports[""]
+        if node.op_type in ("AveragePool", "ConvTranspose", "MaxPool"):
+            attributes["opset"] = opset
+        operator = OPERATORS["Upsample" if node.op_type == "Resize" and opset < 11 else node.op_type]
         results = operator(self.graph, *inputs, **attributes)
         for name, result in zip(
             node.output, results if isinstance(results, list) else [results], strict=False
@@ -231,7 +187,7 @@ class Model:
         array = onnx.numpy_helper.to_array(tensor)
         if tensor.data_type in FLOATS:
             self.refuse_doubles(tensor.data_type)
-            return from_floats(array)
+            return from_floats(array) if array.size else array  # Resize takes empty ones for none
         if array.dtype.kind not in "iub":
             raise ValueError(f"type {array.dtype} is not supported; use float32 or float64")
         return array
@@ -256,7 +212,3 @@ class Model:
         if not 0 <= start <= end <= len(data):
             raise ValueError(f"the weight file {name!r} is cut short")
         return data[start:end]
-
-
-def _describe(number: int, node: onnx.NodeProto) -> str:
-    return f"node {node.name or number!r} ({f'{node.domain}.{node.op_type}'.removeprefix('.')})"

@@ -1,10 +1,11 @@
-"""ONNX's arithmetic operators over the reals. The others are in `shapes` and `windows`.
+"""ONNX's arithmetic operators over the reals. `support` lists all the others.
 
 Inputs are positional parameters, and attributes keyword ones. An operator raises ValueError for
-anything that it does not define.
+anything that it does not define, other than the attributes that `support` has refused.
 """
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from math import prod
 from typing import Any
 
@@ -13,7 +14,7 @@ from flint import fmpq
 
 from .affine import Affine, Builder, indices, scale, within_limit
 from .curves import Curve
-from .exact import ONE, Array, Exact
+from .exact import ONE, Array, Exact, Index
 
 Value = Affine | Array  # integer and boolean tensors stay numpy arrays: they only describe shapes
 
@@ -45,7 +46,9 @@ def from_attribute(value: object) -> Affine:
 
 def real(x: Value) -> Affine:
     if not isinstance(x, Affine):
-        raise ValueError(f"arithmetic on {x.dtype} tensors is not supported")
+        raise ValueError(
+            f"arithmetic on {x.dtype} tensors is not supported" if x.size else "a tensor has no entries"
+        )
     return x
 
 
@@ -69,10 +72,20 @@ def distinct_axes(x: Value, axes: Sequence[int]) -> list[int]:
     return [axis % rank for axis in axes]
 
 
-def flag(name: str, value: int) -> bool:
-    if value not in (0, 1):
-        raise ValueError(f"{name} must be 0 or 1")
-    return value == 1
+def whole(numbers: Array, kind: np.dtype[Any]) -> Array:
+    """An integer tensor with exactly these entries."""
+    span = np.iinfo(kind)
+    if any(n.denominator != 1 or not span.min <= n <= span.max for n in numbers.flat):
+        raise ValueError(f"a result is not a whole number in the range of {kind}")
+    return np.array([int(n) for n in numbers.flat], kind).reshape(numbers.shape)
+
+
+def _on_integers(x: Value, y: Value, how: Callable[[int, int], int]) -> Array:
+    if isinstance(x, Affine) or isinstance(y, Affine) or x.dtype != y.dtype:
+        kinds = ["float" if isinstance(each, Affine) else each.dtype for each in (x, y)]
+        raise ValueError(f"arithmetic between {kinds[0]} and {kinds[1]} tensors is not supported")
+    within_limit(np.broadcast_shapes(x.shape, y.shape))
+    return whole(np.asarray(np.frompyfunc(how, 2, 1)(x.astype(object), y.astype(object)), object), x.dtype)
 
 
 def move(graph: Builder, x: Value, how: Callable[[Array], Array]) -> Value:
@@ -82,28 +95,39 @@ def move(graph: Builder, x: Value, how: Callable[[Array], Array]) -> Value:
 
 
 def add(graph: Builder, x: Value, y: Value, /) -> Value:
-    return graph.sum(real(x), real(y))
+    if isinstance(x, Affine) and isinstance(y, Affine):
+        return graph.sum(x, y)
+    return _on_integers(x, y, int.__add__)
 
 
-def neg(graph: Builder, x: Value, /) -> Value:
+def sum_(graph: Builder, /, *parts: Value) -> Value:
+    shape = np.broadcast_shapes(*(part.shape for part in parts))  # first, so that it all stays one sum
+    return reduce(graph.sum, [graph.broadcast(real(part), shape) for part in parts])
+
+
+def neg(graph: Builder, x: Value, /) -> Affine:
     return scale(real(x), -ONE)
 
 
 def sub(graph: Builder, x: Value, y: Value, /) -> Value:
-    return add(graph, x, neg(graph, y))
+    return add(graph, x, neg(graph, y)) if isinstance(y, Affine) else _on_integers(x, y, int.__sub__)
 
 
 def mul(graph: Builder, x: Value, y: Value, /) -> Value:
-    return graph.product(real(x), real(y))
+    if isinstance(x, Affine) and isinstance(y, Affine):
+        return graph.product(x, y)
+    return _on_integers(x, y, int.__mul__)
 
 
 def div(graph: Builder, x: Value, y: Value, /) -> Value:
-    """Two roundings, since a runtime may multiply by the reciprocal."""
-    return graph.product(real(x), graph.curve(real(y), Curve("power", -1)), 2)
+    """Two roundings, since a runtime may multiply by the reciprocal. Integers are rounded towards 0."""
+    if isinstance(x, Affine) and isinstance(y, Affine):
+        return graph.product(x, graph.curve(y, Curve("power", -1)), 2)
+    return _on_integers(x, y, lambda a, b: abs(a) // abs(b) * (-1 if a * b < 0 else 1))
 
 
-def relu(graph: Builder, x: Value, /) -> Value:
-    return graph.relu(real(x))
+def reciprocal(graph: Builder, x: Value, /) -> Value:
+    return graph.rounded(graph.curve(real(x), Curve("power", -1)))
 
 
 def matmul(graph: Builder, x: Value, y: Value, /) -> Affine:
@@ -119,8 +143,15 @@ def matmul(graph: Builder, x: Value, y: Value, /) -> Affine:
         for i in (left, right)
     )
     out = indices(batch + rows + cols).reshape(-1, prod(rows), prod(cols))
+    if x.terms and y.terms:
+        within_limit([*out.shape, x.shape[-1]])
+        left, right = np.broadcast_arrays(
+            left.transpose(2, 0, 1)[..., None], right.swapaxes(0, 1)[:, :, None]
+        )
+        products = graph.pairs(graph.reindex(x, left), graph.reindex(y, right))
+        return _totals(graph, products, batch + rows + cols, products.index.reshape(len(left), -1))
     if y.terms:
-        x, y = y, fixed(x, "one factor")
+        x, y = y, x
         blocks = [(y.offset[i], j, k) for i, j, k in zip(left, right, out, strict=True)]
     else:
         blocks = [(y.offset[j.T], i.T, k.T) for i, j, k in zip(left, right, out, strict=True)]
@@ -143,34 +174,31 @@ def gemm(
     return graph.sum(product, addend if beta == 1 else graph.product(addend, from_attribute(beta)))
 
 
-def reduce_sum(
-    graph: Builder, x: Value, given: Value | None = None, /,
+def reduction(
+    x: Value, given: Value | None = None, /,
     *, axes: Sequence[int] = (), keepdims: int = 1, noop_with_empty_axes: int = 0,
-) -> Affine:  # fmt: skip
-    x, keep, chosen = real(x), flag("keepdims", keepdims), integers(axes if given is None else given)
-    if flag("noop_with_empty_axes", noop_with_empty_axes) and not chosen:
-        return x
-    summed = distinct_axes(x, chosen or range(len(x.shape)))
-    shape = tuple(1 if axis in summed else n for axis, n in enumerate(x.shape) if keep or axis not in summed)
-    reads = np.moveaxis(x.index, sorted(summed), range(len(summed))).reshape(-1, prod(shape))
+) -> tuple[tuple[int, ...], Index]:  # fmt: skip
+    """The result's shape, and for each of its entries a column of those of x."""
+    chosen = integers(axes if given is None else given)
+    gone = distinct_axes(x, chosen if chosen or noop_with_empty_axes else range(len(x.shape)))
+    shape = tuple(1 if axis in gone else n for axis, n in enumerate(x.shape) if keepdims or axis not in gone)
+    return shape, np.moveaxis(real(x).index, sorted(gone), range(len(gone))).reshape(-1, prod(shape))
+
+
+def _totals(graph: Builder, x: Affine, shape: tuple[int, ...], reads: Index) -> Affine:
     ones = Exact(np.ones((1, len(reads)), np.int64))
     return graph.sums(x, [(ones, reads, indices(shape).reshape(1, -1))], shape)
+
+
+def reduce_sum(graph: Builder, x: Value, given: Value | None = None, /, **attributes: Any) -> Affine:
+    if attributes.get("noop_with_empty_axes") and (given is None or not given.size):
+        return real(x)
+    return _totals(graph, real(x), *reduction(x, given, **attributes))
 
 
 def reduce_mean(graph: Builder, x: Value, given: Value | None = None, /, **attributes: Any) -> Value:
     total = reduce_sum(graph, x, given, **attributes)
     return graph.rounded(scale(total, Exact.of([fmpq(total.size, x.size)])), 2)
-
-
-def constant(graph: Builder, /, **attributes: object) -> Value:
-    ((name, value),) = attributes.items()
-    if name in ("value_float", "value_floats"):
-        return from_attribute(value)
-    if name in ("value_int", "value_ints"):
-        return np.array(value, dtype=np.int64)
-    if name == "value" and isinstance(value, Affine | np.ndarray):
-        return value
-    raise ValueError(f"attribute {name!r} is not supported")
 
 
 def identity(graph: Builder, x: Value, /) -> Value:

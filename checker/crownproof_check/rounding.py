@@ -1,18 +1,20 @@
 """Two more ways to read a model: as any execution in float32, and as one that is fixed bit for bit."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import prod
 
 import numpy as np
 from flint import fmpq
 
 from . import limits
-from .affine import Affine, Block, Builder, drifted
+from .affine import Affine, Block, Builder, drifted, view
 from .exact import Exact
-from .network import Error
+from .network import PADDING, Error
 
 DIGITS, LEAST, OVERFLOW = 24, 149, 128  # a float32 has 24 bits, is a multiple of 2^-149 and is below 2^128
 UNDERFLOW = 56  # for each rounding, all that is flushed to zero changes the result by at most 2^-56
+LARGEST_SUM = 120  # the magnitudes of the constants in one sum add up to at most 2^120
 SCALE_ROUNDINGS = 10  # in working out and applying the scale of a BatchNormalization
 
 
@@ -49,14 +51,13 @@ class AnyOrder(Builder):
         return self.layer(x) if x.terms and (x.drift or not x.is_view or (x.offset.num != 0).any()) else x
 
     def rounded(self, x: Affine, count: int = 1) -> Affine:
-        x = drifted(x, count)
-        return x if x.terms else self.layer(x)
+        """A result is never a constant, since it is not known exactly. It gets a term that reads nothing."""
+        return drifted(replace(x, terms=x.terms or view(0, np.full(x.shape, PADDING)).terms), count)
 
     def approximate(self, x: Affine, exact: bool) -> Affine:
         return self.rounded(x, SCALE_ROUNDINGS)
 
     def sum(self, x: Affine, y: Affine) -> Affine:
-        _within_range(*(each.offset for each in (x, y) if not each.drift))
         return self.rounded(self.add(drifted(x, 0), drifted(y, 0)))
 
     def sums(self, x: Affine, blocks: Sequence[Block], shape: tuple[int, ...]) -> Affine:
@@ -69,12 +70,14 @@ class AnyOrder(Builder):
     def error(self, x: Affine) -> Error | None:
         if (error := super().error(x)) is None or x.drift is None:
             return None
+        if (x.drift.sizes - Exact.of([2**LARGEST_SUM])).positive().any():
+            raise ValueError(f"in float32, the constants in a sum must add up to at most 2^{LARGEST_SUM}")
         return Error(error.share, error.base + Exact(x.drift.counts.reshape(-1, 1), 2**UNDERFLOW))
 
 
-def _within_range(*constants: Exact) -> None:
-    if any((abs(each) - Exact.of([limits.FLOAT32_RANGE])).positive().any() for each in constants):
-        raise ValueError("in float32, constants and their reciprocals in divisions must be at most 2^32")
+def _within_range(factors: Exact) -> None:
+    if (abs(factors) - Exact.of([limits.FLOAT32_RANGE])).positive().any():
+        raise ValueError("in float32, constant factors and the reciprocals of divisors must be at most 2^32")
 
 
 class LeftToRight(Builder):

@@ -10,8 +10,6 @@ from .affine import Affine, Builder, join, within_limit
 from .network import PADDING
 from .operators import Value, distinct_axes, fixed, from_attribute, integers, move, real
 
-PAD_MODES = (b"constant", b"edge", b"reflect", b"wrap")
-
 
 def flatten(graph: Builder, x: Value, /, *, axis: int = 1) -> Value:
     if abs(axis) > len(x.shape):
@@ -41,6 +39,18 @@ def squeeze(
 
 def unsqueeze(graph: Builder, x: Value, given: Value | None = None, /, *, axes: Sequence[int] = ()) -> Value:
     return move(graph, x, lambda i: np.expand_dims(i, integers(axes if given is None else given)))
+
+
+def expand(graph: Builder, x: Value, shape: Value, /) -> Value:
+    wide = within_limit(np.broadcast_shapes(x.shape, integers(shape)))
+    return move(graph, x, lambda i: np.broadcast_to(i, wide))
+
+
+def tile(graph: Builder, x: Value, repeats: Value, /) -> Value:
+    if len(counts := integers(repeats)) != len(x.shape):
+        raise ValueError("repeats must have one entry for each axis")
+    within_limit([*x.shape, *counts])
+    return move(graph, x, lambda i: np.tile(i, counts))
 
 
 def slice_(
@@ -103,8 +113,6 @@ def pad(
 ) -> Value:  # fmt: skip
     x, amounts = real(x), integers(pads if given is None else given)
     chosen = distinct_axes(x, range(len(x.shape)) if axes is None else integers(axes))
-    if mode not in PAD_MODES:
-        raise ValueError(f"unknown mode {mode.decode(errors='replace')!r}")
     if len(amounts) != 2 * len(chosen):
         raise ValueError(f"pads must have {2 * len(chosen)} entries")
     widths, kept = [(0, 0)] * len(x.shape), [slice(None)] * len(x.shape)

@@ -1,7 +1,6 @@
 """The ONNX operators that slide a window over images. See `operators` for the conventions."""
 
 from collections.abc import Sequence
-from functools import reduce
 from math import prod
 from typing import Any
 
@@ -12,13 +11,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from .affine import Affine, Builder, indices, within_limit
 from .exact import Exact, Index
 from .network import PADDING
-from .operators import Value, add, fixed, flag, move, real, reduce_mean
-
-_DIFFERENCE = Exact.of([-1, 1]).reshape(1, 2)
+from .operators import Value, add, fixed, move, real, reduce_mean
+from .piecewise import reduce_max, tournament
 
 
 class _Geometry:
-    """The attributes that Conv and the pools share, with the padding before and after each axis."""
+    """The attributes that convolutions and pools share, with the padding before and after each axis."""
 
     def __init__(
         self, x: Affine, kernel: Sequence[int],
@@ -57,24 +55,76 @@ def _padding(
         raise ValueError("pads and auto_pad cannot be used together")
     if mode in (b"NOTSET", b"VALID"):
         return [(0, 0)] * rank
-    if mode not in (b"SAME_UPPER", b"SAME_LOWER"):
-        raise ValueError(f"unknown auto_pad {mode.decode(errors='replace')!r}")
     totals = [(n - 1) // s * s + span - n for n, span, s in zip(sizes, spans, strides, strict=True)]
     if min(totals) < -2:
         raise ValueError("runtimes disagree on auto_pad when a stride is this much longer than the kernel")
-    totals = [max(total, 0) for total in totals]
+    return _halves(mode, [max(total, 0) for total in totals])
+
+
+def _halves(mode: bytes, totals: Sequence[int]) -> list[tuple[int, int]]:
     return [(t // 2, t - t // 2) if mode == b"SAME_UPPER" else (t - t // 2, t // 2) for t in totals]
+
+
+def _kernel(w: Value, kernel_shape: Sequence[int]) -> Affine:
+    if tuple(kernel_shape or w.shape[2:]) != w.shape[2:]:
+        raise ValueError(f"a kernel of shape {w.shape} does not fit kernel_shape")
+    return fixed(w, "the kernel")
 
 
 def conv(
     graph: Builder, x: Value, w: Value, b: Value | None = None, /,
     *, group: int = 1, kernel_shape: Sequence[int] = (), **geometry: Any,
 ) -> Value:  # fmt: skip
-    x, w = real(x), fixed(w, "the kernel")
-    rank, kernel = len(x.shape) - 2, w.shape[2:]
-    if tuple(kernel_shape or kernel) != kernel:
-        raise ValueError(f"a kernel of shape {w.shape} does not fit kernel_shape")
-    windows = _Geometry(x, kernel, **geometry).windows()
+    x, w = real(x), _kernel(w, kernel_shape)
+    return _convolve(graph, x, w, b, group, _Geometry(x, w.shape[2:], **geometry).windows())
+
+
+def conv_transpose(
+    graph: Builder, x: Value, w: Value, b: Value | None = None, /,
+    *, opset: int, group: int = 1, kernel_shape: Sequence[int] = (), auto_pad: bytes = b"NOTSET",
+    output_padding: Sequence[int] = (), output_shape: Sequence[int] = (), **geometry: Any,
+) -> Value:  # fmt: skip
+    """A convolution in which tap t of pixel p reads the pixel i with i * stride + t * dilation = p + pad."""
+    x, w = real(x), _kernel(w, kernel_shape)
+    at = _Geometry(x, w.shape[2:], auto_pad=b"NOTSET" if auto_pad == b"NOTSET" else b"VALID", **geometry)
+    rank, extra = len(at.sizes), output_padding or [0] * len(at.sizes)
+    if {len(extra), len(output_shape or extra)} != {rank}:
+        raise ValueError("output_padding and output_shape must have one entry for each axis")
+    if min(*extra, *map(min, at.padding)) < 0 or any(e >= s for e, s in zip(extra, at.strides, strict=True)):
+        raise ValueError(
+            "pads and output_padding must not be negative, and the latter must be below the stride"
+        )
+    full = [
+        (n - 1) * s + span + e for n, s, span, e in zip(at.sizes, at.strides, at.spans, extra, strict=True)
+    ]
+    if output_shape or auto_pad.startswith(b"SAME"):
+        wanted = output_shape or [n * s for n, s in zip(at.sizes, at.strides, strict=True)]
+        totals = [m - n for m, n in zip(full, wanted, strict=True)]
+        if min(totals) < (-1 if auto_pad == b"NOTSET" else 0) or (opset < 11 and any(t % 2 for t in totals)):
+            raise ValueError("runtimes disagree on the pads for this output_shape or auto_pad")
+        at.padding = _halves(auto_pad, totals)
+    pixels = [m - sum(pads) for m, pads in zip(full, at.padding, strict=True)]
+    if min(pixels) < 1:
+        raise ValueError("pads leave no entries")
+    if group < 1 or w.shape[0] != x.shape[1] or w.shape[0] % group:
+        raise ValueError(f"shapes {x.shape} and {w.shape} do not make {group} group(s)")
+    within_limit([*x.shape[:2], *pixels, *w.shape[2:]])
+    grid, places = np.ix_(*map(np.arange, (*pixels, *w.shape[2:]))), []
+    for axis, n in enumerate(at.sizes):
+        i, rest = divmod(
+            grid[axis] + at.padding[axis][0] - grid[rank + axis] * at.dilations[axis], at.strides[axis]
+        )
+        places.append(np.where((rest == 0) & (i >= 0) & (i < n), i, n))
+    padded = np.pad(x.index, [(0, 0)] * 2 + [(0, 1)] * rank, constant_values=PADDING)
+    windows = padded.reshape(*x.shape[:2], -1)[:, :, np.ravel_multi_index(places, padded.shape[2:])]
+    by_output = w.index.reshape(group, -1, *w.shape[1:]).swapaxes(1, 2)
+    return _convolve(
+        graph, x, graph.reindex(w, by_output.reshape(-1, *by_output.shape[2:])), b, group, windows
+    )
+
+
+def _convolve(graph: Builder, x: Affine, w: Affine, b: Value | None, group: int, windows: Index) -> Value:
+    rank = len(x.shape) - 2
     if group < 1 or x.shape[1] != w.shape[1] * group or w.shape[0] % group:
         raise ValueError(f"shapes {x.shape} and {w.shape} do not make {group} group(s)")
     shape = (x.shape[0], w.shape[0], *windows.shape[2 : 2 + rank])
@@ -95,17 +145,17 @@ def _pool(
     *, opset: int, kernel_shape: Sequence[int], ceil_mode: int = 0, **geometry: Any,
 ) -> tuple[tuple[int, ...], Index]:  # fmt: skip
     """The result's shape, and a row of taps for each of its entries."""
-    at, ceil = _Geometry(x, kernel_shape, **geometry), flag("ceil_mode", ceil_mode)
+    at = _Geometry(x, kernel_shape, **geometry)
     for axis, (before, after) in enumerate(at.padding):
         n, span, stride = at.sizes[axis], at.spans[axis], at.strides[axis]
         overhang = (span - before - n - after) % stride  # of the window that only ceil_mode has
         if at.mode.startswith(b"SAME") and (overhang or at.dilations[axis] > 1):
             raise ValueError("runtimes disagree on auto_pad with dilations, or with entries left over")
-        if at.mode == b"VALID" and ceil and overhang:
+        if at.mode == b"VALID" and ceil_mode and overhang:
             raise ValueError("runtimes disagree on auto_pad=VALID with ceil_mode")
         if not 0 <= min(before, after) <= max(before, after) < kernel_shape[axis]:
             raise ValueError("pads must not be negative, and must be smaller than the kernel")
-        if ceil and (after + overhang < span or opset < 22):  # from 22 on, no window starts after the input
+        if ceil_mode and (after + overhang < span or opset < 22):  # from 22 on, none starts after the input
             if overhang and counts_padding:
                 raise ValueError("runtimes disagree on whether count_include_pad counts what ceil_mode adds")
             at.padding[axis] = (before, after + overhang)
@@ -117,7 +167,7 @@ def _pool(
 
 
 def average_pool(graph: Builder, x: Value, /, *, count_include_pad: int = 0, **attributes: Any) -> Value:
-    counts_padding = flag("count_include_pad", count_include_pad)
+    counts_padding = count_include_pad == 1
     shape, taps = _pool(real(x), counts_padding, **attributes)
     divisors, blocks = ((taps != PADDING) | counts_padding).sum(axis=1), []
     for divisor in np.unique(divisors).tolist():
@@ -126,29 +176,20 @@ def average_pool(graph: Builder, x: Value, /, *, count_include_pad: int = 0, **a
     return graph.rounded(graph.sums(real(x), blocks, shape))
 
 
-def global_average_pool(graph: Builder, x: Value, /) -> Value:
+def max_pool(graph: Builder, x: Value, /, *, storage_order: int = 0, **attributes: Any) -> Value:
+    """Only the Indices output has a `storage_order`."""
+    return tournament(graph, real(x), *_pool(real(x), False, **attributes))
+
+
+def _pixel_axes(x: Value) -> range:
     if len(x.shape) < 3:
         raise ValueError(f"shape {x.shape} has no axis to pool")
-    return reduce_mean(graph, x, axes=range(2, len(x.shape)))
+    return range(2, len(x.shape))
 
 
-def max_pool(graph: Builder, x: Value, /, *, storage_order: int = 0, **attributes: Any) -> Value:
-    """A tournament in each window, by max(a, b) = a + relu(b - a). Only Indices has a `storage_order`.
+def global_average_pool(graph: Builder, x: Value, /) -> Value:
+    return reduce_mean(graph, x, axes=_pixel_axes(x))
 
-    The players of all windows stand in one row, which is the sum of `parts`. Each part is a view or a
-    constant, so that only the ReLUs make layers.
-    """
-    shape, taps = _pool(real(x), False, **attributes)
-    parts = [graph.reindex(graph.as_view(real(x)), taps[taps != PADDING])]
-    counts = (taps != PADDING).sum(axis=1)
-    while counts.max() > 1:
-        seat = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)  # within its window
-        stays, leaves = np.flatnonzero(seat % 2 == 0), np.flatnonzero(seat % 2)
-        matches = np.arange(len(leaves))
-        block = (_DIFFERENCE, np.stack([leaves - 1, leaves]), matches[None])
-        gain = graph.relu(reduce(graph.add, [graph.linear(part, [block], matches.shape) for part in parts]))
-        played = np.full(len(seat), PADDING)
-        played[leaves - 1] = matches
-        parts = [*(graph.reindex(part, stays) for part in parts), graph.reindex(gain, played[stays])]
-        counts = (counts + 1) // 2
-    return move(graph, reduce(graph.add, parts), lambda i: i.reshape(shape))
+
+def global_max_pool(graph: Builder, x: Value, /) -> Value:
+    return reduce_max(graph, x, axes=_pixel_axes(x))
