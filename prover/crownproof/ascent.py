@@ -1,7 +1,8 @@
 """alpha-, beta- and GCP-CROWN: Adam on the multipliers, with the closed-form gradient.
 
 A neuron is either unstable, and has a slope alpha, or split, and has a multiplier beta. So one
-hidden vector `theta` holds both. `sign` is +1 where a split made z > 0, and -1 where it made z <= 0.
+hidden vector `theta` holds both, and the slopes of curves. `sign` is +1 where a split made z > 0,
+and -1 where it made z <= 0.
 
 Only the sign of the bound matters, so the multipliers' scale is free. Usually mu sums to 1. But where the
 objective is flat, the best beta is then 0 and says nothing about whether the splits contradict each other.
@@ -51,7 +52,8 @@ class Duals:
         return [self.mu, self.theta] + ([] if self.gamma is None else [self.gamma])
 
     def slope(self, region: Region) -> Tensor:
-        return torch.addcmul(region.least_phase, self.theta, region.undecided)
+        slope = torch.addcmul(region.least_phase, self.theta, region.undecided)
+        return torch.where(region.net.bent, self.theta, slope) if region.net.curved else slope
 
     def walk(self, region: Region) -> Walk:
         seeds, slope = {region.net.last: self.mu}, self.slope(region)
@@ -128,6 +130,9 @@ def ascend(
                 total.index_add_(0, rows, part, alpha=1 / (steps - steps // 3))
         pull = nu.clamp_(min=0).mul_(region.undecided)
         gradient = (pull if duals.sign is None else pull.sub_(duals.sign)).mul_(point.z)
+        for k, lines in result.lines.items():
+            span, both = region.net.spans[k], region.net.curved[k].shared(result.nu[k])
+            gradient[:, span] = both * (point.z[:, span] - lines.touch)
         if has_rays:
             theta = _move_rays(duals, gradient, rate, adams[1], step)
         else:

@@ -18,7 +18,7 @@ from .clock import OutOfTime
 from .description import describe
 from .goals import input_set
 from .hardware import choose_device, search_settings
-from .job import EFFORTS, Effort, Job
+from .job import EFFORTS, Effort, Job, Undecided
 from .proof_file import write_certificate
 from .request import Request
 from .result import Progress, Result, Verdict
@@ -28,6 +28,8 @@ from .tree import ProofTree
 from .witness import Found
 
 Prove = Callable[[Job, Request], Found | None]  # it writes the request's draft
+UNDECIDED = "undecided: "
+
 
 
 def answer(
@@ -46,7 +48,7 @@ def answer(
         on_progress(replace(progress, seconds=clock.elapsed))
 
     checking, refusals = 0.0, tuple[str, ...]()
-    for effort in efforts:
+    for effort in [e for e in efforts if e.lemmas or not rules.network.curved] or efforts:
         with tempfile.TemporaryFile(dir=request.draft.parent) as scratch:
             tree = ProofTree(scratch)
             job = Job(
@@ -62,7 +64,7 @@ def answer(
             )
             result = _attempt(job, request, checker, prove or _search)
         checking, refusals = checking + result.check_seconds, refusals + result.refusals
-        if not result.refusals:
+        if not (result.refusals or (result.reason or "").startswith(UNDECIDED)):
             break
     result = replace(result, startup_seconds=startup, check_seconds=checking, refusals=refusals)
     return replace(result, search_seconds=clock.elapsed - checking)
@@ -85,6 +87,8 @@ def _attempt(job: Job, request: Request, checker: CheckerProcess, prove: Prove) 
         result = Result(
             "unknown", reason=f"the checker refused the proof: {refusal}", refusals=(str(refusal),)
         )
+    except Undecided as why:
+        result = Result("unknown", reason=f"{UNDECIDED}{why}")
     except CheckerFailed as failure:
         result = Result("unknown", reason=f"the checker failed: {failure}")
     except (MemoryError, torch.OutOfMemoryError):

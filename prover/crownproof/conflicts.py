@@ -14,6 +14,7 @@ from .ascent import Duals
 from .frontier import Domains
 from .leaves import closing_leaves
 from .space import Space
+from .tree import Ending
 
 ENTRIES = 2**23  # conflicts times neurons
 SHORTER = 0.8  # a leaf's conflict keeps at most this share of its splits
@@ -67,6 +68,7 @@ class Conflicts:
         looser = self._without(domains, drop, alpha)[(split & ~drop).sum(1) <= SHORTER * split.sum(1)]
         if len(looser):
             for at, leaf in closing_leaves(space, looser).items():
+                assert isinstance(leaf, Leaf)  # curved nets learn no conflicts
                 self._explain(int(looser.node[at]), self._add(looser.order[at].sign(), [leaf]))
 
     def _without(self, domains: Domains, drop: Tensor, alpha: Tensor) -> Domains:
@@ -107,7 +109,7 @@ class Conflicts:
     def _leaf(self, conflict: int) -> Leaf:
         return Leaf(gamma=Sparse([self.first_name + conflict], values=[1]))
 
-    def apply(self, domains: Domains) -> tuple[dict[int, Leaf], Tensor]:
+    def apply(self, domains: Domains) -> tuple[dict[int, Ending], Tensor]:
         """The leaves of the rows that meet a conflict, and for the others a neuron that one forces, or -1."""
         known, signs = self._signs[: len(self)], domains.order.sign().to(self._signs.dtype)
         lacking, nearest = (self._sizes[: len(self)] - signs @ known.T).min(
@@ -121,7 +123,7 @@ class Conflicts:
         forced = torch.where(lacking == 1, (known[nearest].abs() - signs.abs()).argmax(1), -1)
         return {row: self._leaf(conflict) for row, conflict in met.items()}, forced
 
-    def note(self, step: Step) -> None:
+    def note(self, step: Step | Ending) -> None:
         """This step is part of the proof."""
         if isinstance(step, Leaf) and step.gamma:
             self._used.update(step.gamma.at)

@@ -9,13 +9,14 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from crownproof_check.certificate import Leaf, Split, Step
+from crownproof_check.certificate import Split, Step
 
 from .conflicts import Conflicts
 from .frontier import Domains, Frontier
 from .neuron_splits import split_neurons
 from .space import Space
 from .steps import number
+from .tree import Ending
 from .witness import Found
 
 UNSETTLED = 0.7  # a domain that is halved drops its lemmas if they leave more than this share unstable
@@ -23,7 +24,7 @@ UNSETTLED = 0.7  # a domain that is halved drops its lemmas if they leave more t
 
 class Growth:
     def __init__(
-        self, space: Space, conflicts: Conflicts | None, first: Domains, leaves: dict[int, Leaf]
+        self, space: Space, conflicts: Conflicts | None, first: Domains, leaves: dict[int, Ending]
     ) -> None:
         self.space, self.job, self.conflicts = space, space.job, conflicts
         self.lemmas: dict[int, list[Step]] = defaultdict(list)  # by node, until its last step is known
@@ -42,7 +43,7 @@ class Growth:
             self.job.progress, self.lemmas = progress, defaultdict(list, lemmas)
             raise
 
-    def close(self, batch: Domains, leaves: dict[int, Leaf]) -> Domains:
+    def close(self, batch: Domains, leaves: dict[int, Ending]) -> Domains:
         """Write the leaves of these rows, and return the other rows."""
         nodes = batch.node.tolist()
         for row, leaf in leaves.items():
@@ -63,7 +64,7 @@ class Growth:
     def trimmed(self, parents: Domains, inherited: Domains) -> Domains:
         """Children bound every unstable neuron again, so lemmas that settle few are not worth checking."""
         now, before = (self.space.region(each).unstable.sum(1) for each in (parents, inherited))
-        drop = now > UNSETTLED * before
+        drop = (now > UNSETTLED * before) & (not self.space.net.curved)
         for node in parents.node[drop].tolist():
             self.lemmas.pop(node, None)
         lower = torch.where(drop[:, None], inherited.lower, parents.lower)
@@ -77,6 +78,18 @@ class Growth:
         )
         rows = 2 * torch.arange(len(parents), device=self.job.device)
         children.high[rows, index] = children.low[rows + 1, index] = value
+        self.frontier.push(children)
+
+    def split_curves(self, parents: Domains, place: Tensor, value: Tensor) -> None:
+        splits = []
+        for (k, index), middle in zip(map(self.space.locate, place.tolist()), value.tolist(), strict=True):
+            scale = self.space.root.grids[k]
+            splits.append(Split(k, index, number(int(math.ldexp(middle, scale))), scale))
+        children, rows = (
+            self._children(parents, splits),
+            2 * torch.arange(len(parents), device=self.job.device),
+        )
+        children.upper[rows, place] = children.lower[rows + 1, place] = value
         self.frontier.push(children)
 
     def split_neurons(self, parents: Domains, nu: Tensor, place: Tensor) -> None:

@@ -8,10 +8,12 @@ from crownproof_check.certificate import Step
 from .clock import Clock
 from .floats import floor_to_grid
 from .lemmas import tighten, unstable_neurons
+from .lines import default_lines, without_idle_lines
 from .slack import Slack
 from .walk import Region, Walk, width_shares
 
 MAX_SPLIT_INPUTS = 16
+FIXED = 1e-4  # an input this much narrower than the widest has only been rounded outward
 PATIENCE = 4  # halvings of each input
 
 
@@ -21,7 +23,9 @@ def worth_halving(region: Region, depth: Tensor | int) -> Tensor:
     Inputs must be few, and fewer than the unstable neurons. Deep in the tree ever more neurons are needed:
     no halving gets rid of a kink along which the margin is zero.
     """
-    free = (region.high > region.low).sum(1)
+    free = (region.radius > FIXED * region.radius.amax(1, keepdim=True)).sum(1)
+    if region.net.curved:
+        return free <= MAX_SPLIT_INPUTS
     return (free <= MAX_SPLIT_INPUTS) & (region.unstable.sum(1) > free.maximum(depth - PATIENCE * free))
 
 
@@ -39,11 +43,15 @@ def tighten_all(
         if index.shape[1]:
             found = tighten(region, slack, k, index, grids[k]).only(wanted[:, None])
             region = found.applied(region)
-            blame += (found.shares * region.unstable[:, region.net.spans[k]].gather(1, index)[..., None]).sum(
-                1
-            )
+            blame += (found.shares * region.looseness(k).gather(1, index)[..., None]).sum(1)
             for row, lemma in zip(steps, found.steps(grids[k]), strict=True):
                 row += [lemma] if lemma else []
+        for row, lines in zip(
+            steps, default_lines(region, k) if k in region.net.curved else (), strict=False
+        ):
+            row.append(lines)
+    for row in steps if region.net.curved else ():
+        row[:] = without_idle_lines(row)
     return region, blame
 
 

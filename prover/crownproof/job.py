@@ -24,6 +24,10 @@ class Effort:
 EFFORTS = (Effort(torch.float32, 1.0), Effort(torch.float64, 16.0), Effort(torch.float64, 1.0, lemmas=False))
 
 
+class Undecided(Exception):
+    """A domain can be neither closed nor split, and has shown no witness. The message says why."""
+
+
 @dataclass
 class Job:
     rules: Rules

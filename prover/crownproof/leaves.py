@@ -9,15 +9,18 @@ from crownproof_check.certificate import Leaf, Ray, Sparse
 
 from .ascent import Duals
 from .frontier import Domains
+from .hints import ALPHA_SCALE, alphas, lambdas
+from .lines import walked_lines
 from .reduce import spread_duals
 from .space import Space
-from .steps import ALPHA_SCALE, alphas, lambdas, quantise, sparse_rows
+from .steps import quantise, sparse_rows
+from .tree import Ending
 
 MULTIPLIER_BITS = 18
 GAMMA_BITS = 8  # more than the others have, since cuts have large integer coefficients
 
 
-def closing_leaves(space: Space, domains: Domains, duals: Duals | None = None) -> dict[int, Leaf]:
+def closing_leaves(space: Space, domains: Domains, duals: Duals | None = None) -> dict[int, Ending]:
     """The leaves, by row, that the multipliers still give when rounded, in the full net, less slack."""
     problem = space.problem
     if not space.job.effort.lemmas:
@@ -36,6 +39,8 @@ def closing_leaves(space: Space, domains: Domains, duals: Duals | None = None) -
 
     mu, beta, order = duals.mu[rows], theta[rows], order[rows]
     mus = sparse_rows(mu > 0, mu, scale, problem.atoms)
+    if region.ball and result.ball:
+        mus = list(map(region.ball.weighed, mus, result.ball.kappa[rows, 0].tolist()))
     betas = sparse_rows((order != 0) & (beta > 0), beta, scale, order.abs() - 1)
     slopes = alphas(region, result, duals.slope(region), rows)
     gammas: Sequence[Sparse | None] = [None] * len(rows)
@@ -47,7 +52,11 @@ def closing_leaves(space: Space, domains: Domains, duals: Duals | None = None) -
         lams = lambdas(result, region.unstable & (result.on_b != 0), region.net, rows, int(grids[0]))
     on_outputs = {n for n in problem.atoms.tolist() if not space.job.rules.query.atoms[n].on_inputs}
     listed = zip(rows.tolist(), mus, betas, slopes, lams, gammas, grids[rows].tolist(), strict=True)
-    return {
+    leaves = {
         row: (Ray if mu is None or on_outputs.isdisjoint(mu.at) else Leaf)(mu, beta, alpha, lam, gamma, grid)
         for row, mu, beta, alpha, lam, gamma, grid in listed
     }
+    if not region.net.curved:
+        return {**leaves}
+    lines = walked_lines(region, result, rows)
+    return {row: [*steps, leaf] for (row, leaf), steps in zip(leaves.items(), lines, strict=True)}

@@ -14,6 +14,7 @@ from crownproof_check.query import Constraint
 
 from .ascent import Duals
 from .doubles import to_rational
+from .job import Undecided
 from .problem import Problem
 from .reduce import reduce
 from .relaxation import Relaxation, exact_forms
@@ -120,7 +121,9 @@ def solve_in_rationals(
         solution = solve_exactly(relaxation.program(strict), clock)
         refuted = solution.point[-1] <= 0
     if not refuted:
-        problem.witnesses.offer(Exact.of(list(solution.point[: len(low)])))
+        problem.witnesses.offer(Exact.of(list(solution.point[: len(net.like)])))
+        if not len(unstable):
+            raise Undecided("the margin is within the rounding errors")
         return int(unstable[int(relaxation.gaps(solution).argmax())])
 
     mu, beta, lam = relaxation.multipliers(solution)

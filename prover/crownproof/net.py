@@ -9,9 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from crownproof_check.network import Network
+from crownproof_check.exact import Exact
+from crownproof_check.network import Network, Term
 from crownproof_check.query import Constraint
 
+from .curves import Function, function_of
 from .doubles import to_float, to_floats
 from .maps import Dense, Map, from_term
 
@@ -21,6 +23,11 @@ class Layer:
     bias: Tensor
     maps: Sequence[Map] = ()
     relu: bool = False
+    curve: Function | None = None
+    error: "Error | None" = None
+
+    def activation(self, z: Tensor) -> Tensor:
+        return z.relu() if self.relu else self.curve.value(z) if self.curve else z
 
     def forward(self, activations: Sequence[Tensor]) -> Tensor:
         z = self.bias.expand(*activations[0].shape[:-1], -1)
@@ -32,6 +39,18 @@ class Layer:
     def absolute(self) -> "Layer":
         maps = [replace(linear, weights=linear.weights.abs()) for linear in self.maps]
         return Layer(self.bias.abs(), maps)
+
+
+@dataclass(frozen=True)
+class Error:
+    """How far each z may lie from its bias and maps, given the largest |a| of the layers before it."""
+
+    base: Tensor
+    share: Tensor
+    sizes: Layer
+
+    def forward(self, sizes: Sequence[Tensor]) -> Tensor:
+        return self.base + self.share * self.sizes.forward(sizes)
 
 
 class Net:
@@ -46,8 +65,10 @@ class Net:
         self.spans = {k: slice(*ends) for k, ends in enumerate(pairwise(accumulate([0, *sizes])), 1)}
         self.hidden = sum(sizes)
         self.relu = self.like.new_zeros(self.hidden, dtype=torch.bool)
+        self.curved = {k: layer.curve for k, layer in enumerate(layers) if layer.curve}
+        self.bent = torch.zeros_like(self.relu)
         for k, span in self.spans.items():
-            self.relu[span] = layers[k].relu
+            self.relu[span], self.bent[span] = layers[k].relu, k in self.curved
 
     @cached_property
     def weight_count(self) -> int:
@@ -62,7 +83,7 @@ class Net:
         zs, activations = [x], [x]
         for layer in self.layers[1:]:
             zs.append(layer.forward(activations))
-            activations.append(zs[-1].relu() if layer.relu else zs[-1])
+            activations.append(layer.activation(zs[-1]))
         return zs
 
     def output(self, x: Tensor) -> Tensor:
@@ -71,23 +92,32 @@ class Net:
         for layer in self.layers[1:]:
             parts = [linear.forward(activations[linear.source]) for linear in layer.maps]
             z = reduce(Tensor.add_, [*parts, layer.bias]) if parts else layer.bias.repeat(len(x), 1)
-            activations.append(z.relu_() if layer.relu else z)
+            activations.append(z.relu_() if layer.relu else layer.activation(z))
         return activations[-1]
 
 
 def model_layers(network: Network, like: Tensor) -> list[Layer]:
-    layers = []
-    for layer in network.layers:
-        maps: list[Map] = []
+    def floats(column: Exact) -> Tensor:
+        return torch.from_numpy(to_floats(column)[:, 0]).to(like)
+
+    def maps(terms: Sequence[Term], size: int) -> list[Map]:
+        found: list[Map] = []
         matrices: dict[int, Tensor] = {}
-        for term in layer.terms:
-            linear = from_term(term, network.layers[term.source].size, layer.size, like)
+        for term in terms:
+            linear = from_term(term, network.layers[term.source].size, size, like)
             if isinstance(linear, Dense):
                 matrices[term.source] = matrices.get(term.source, 0) + linear.weights
             else:
-                maps.append(linear)
-        maps += [Dense(source, matrix) for source, matrix in matrices.items()]
-        layers.append(Layer(torch.from_numpy(to_floats(layer.bias)[:, 0]).to(like), maps, layer.relu))
+                found.append(linear)
+        return [*found, *(Dense(source, matrix) for source, matrix in matrices.items())]
+
+    layers = []
+    for layer in network.layers:
+        bias, error, curve = floats(layer.bias), None, function_of(layer.curve) if layer.curve else None
+        if layer.error:
+            sizes = Layer(torch.zeros_like(bias), maps([term.ceiling for term in layer.terms], layer.size))
+            error = Error(floats(layer.error.base), floats(layer.error.share), sizes)
+        layers.append(Layer(bias, maps(layer.terms, layer.size), layer.relu, curve, error))
     return layers
 
 

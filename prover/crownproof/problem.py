@@ -7,6 +7,7 @@ from torch import Tensor
 
 from crownproof_check.context import Box
 
+from .balls import first_ball
 from .goals import Case
 from .job import Job
 from .net import Layer, Net, atom_layer
@@ -20,7 +21,10 @@ class Problem:
         self.job, self.box, self.goals = job, box, goals
         atoms, device = job.rules.query.atoms, layers[0].bias.device
         clauses = {clause for goal in goals for clause in goal.clauses}
-        beyond_box = {clause: [a for a in clause.atoms if not atoms[a].box_side()] for clause in clauses}
+        beyond_box = {
+            clause: [a for a in clause.atoms if not (atoms[a].box_side() or atoms[a].ball)]
+            for clause in clauses
+        }
         numbers = sorted(atom for found in beyond_box.values() for atom in found)
         column = {atom: place for place, atom in enumerate(numbers)}
         members = torch.zeros(len(goals), len(numbers), dtype=torch.bool, device=device)
@@ -29,7 +33,9 @@ class Problem:
             members[row, members.new_tensor(own, dtype=torch.int64)] = True
         self.atoms, self.members = torch.tensor(numbers, dtype=torch.int64, device=device), members
         self.net = Net([*layers, atom_layer([atoms[number] for number in numbers], layers)])
-        self.witnesses = Witnesses(job.rules.network, job.rules.query, box)
+        self.ball = first_ball(job.rules.query, set.intersection(*({*goal.clauses} for goal in goals)))
+        ball = None if self.ball is None else atoms[self.ball].ball
+        self.witnesses = Witnesses(job.rules.network, job.rules.query, box, ball)
 
     def violation(self, atoms: Tensor, goal: Tensor) -> Tensor:
         """The largest left side among each row's goal's atoms. The goal is met where it is negative."""

@@ -1,6 +1,7 @@
 """A smaller net for a region: stable neurons are linear there, so they are multiplied out."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 import torch
@@ -80,8 +81,8 @@ class Reduction:
     def region(self, region: Region, objective: Layer) -> Region:
         """The region in the reduced net that ends with `objective`."""
         net = Net([*self.layers, Layer(objective.bias, objective.maps)])
-        return Region(
-            net, region.low, region.high, region.lower[:, self.places], region.upper[:, self.places]
+        return replace(
+            region, net=net, lower=region.lower[:, self.places], upper=region.upper[:, self.places]
         )
 
 

@@ -11,10 +11,12 @@ from crownproof_check.context import Box, Context
 
 from . import slack
 from .ascent import Duals, ascend
+from .balls import Ball, first_ball
 from .doubles import to_floats
 from .floats import enclose, value_grid
 from .job import Job
 from .lemmas import Tightening, settle, tighten, unstable_neurons
+from .lines import default_lines, without_idle_lines
 from .net import Layer, Net
 from .reduce import Reduction, in_chunks, one_hot, spread
 from .slack import Slack
@@ -40,10 +42,16 @@ def input_box(job: Job, context: Context) -> tuple[Interval, Context]:
 def bound_layers(job: Job, net: Net, first: Interval, context: Context, optimise: bool) -> Root:
     """Interval arithmetic, then CROWN for what it leaves unstable; with `optimise`, alpha-CROWN."""
     hidden = net.like.new_zeros(1, net.hidden)
-    region = Region(net, *enclose(context.boxes[0], net.like), hidden, hidden)
+    atom = first_ball(job.rules.query, context.clauses)
+    ball = None if atom is None else Ball.of(job.rules.query, atom, net.like, first.grid)
+    region = Region(net, *enclose(context.boxes[0], net.like), hidden, hidden, ball)
     steps: list[Step] = [first]
     grids, reduction = [first.grid or 0], Reduction(net, job.clock)
-    centre = net.forward(region.centre)
+    centre = net.forward(
+        ball.centre.lerp(region.centre, 1 - ball.inside).clamp(region.low, region.high)
+        if ball
+        else region.centre
+    )
     for k, span in net.spans.items():
         job.clock.check()
         grids.append(value_grid(float(torch.cat(interval_bounds(region, k)).abs().max())))
@@ -51,13 +59,13 @@ def bound_layers(job: Job, net: Net, first: Interval, context: Context, optimise
         context = job.rules.interval(interval, context)
         lower, upper = region.lower.clone(), region.upper.clone()
         lower[:, span], upper[:, span] = enclose(context.boxes[k], net.like)
-        region = replace(region, lower=lower, upper=upper)
+        region = region.changed(k, lower, upper)
 
         found, loss = [], None
-        deep = any(linear.source for linear in net.layers[k].maps)
-        if job.effort.lemmas and deep and region.unstable[0, span].any():
+        deep = ball is not None or any(linear.source for linear in net.layers[k].maps)
+        if job.effort.lemmas and deep and region.looseness(k).any():
             loss = slack.estimate(job.rules.network, region, k, job.effort.caution)
-            found = _settle(job, region, loss, k, centre[k] > 0, grids[k])
+            found = _settle(job, region, loss, k, centre[k] > 0, grids[k]) if net.layers[k].relu else []
         rows = unstable_neurons(_applied(region, found), k)[0]
         reduced = reduction.express(region, k, rows) if optimise else None
         if loss and reduced and len(reduction.places):
@@ -74,7 +82,8 @@ def bound_layers(job: Job, net: Net, first: Interval, context: Context, optimise
             box = box.above(np.array(lemma.lower.at), lemma.lower.exact()) if lemma.lower else box
             box = box.below(np.array(lemma.upper.at), lemma.upper.exact()) if lemma.upper else box
         context = context.with_box(k, box)
-    return Root(steps, context, region, grids)
+        steps += default_lines(region, k) if k in net.curved else []
+    return Root(without_idle_lines(steps), context, region, grids)
 
 
 def _applied(region: Region, found: list[Tightening]) -> Region:

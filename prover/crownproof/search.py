@@ -14,28 +14,33 @@ from .ascent import Duals
 from .attack import Attack
 from .batches import batch_size
 from .conflicts import Conflicts
+from .curve_splits import choose_curve
 from .frontier import Domains
 from .growth import Growth
 from .input_splits import choose_input, tighten_all, worth_halving
+from .job import Undecided
 from .leaves import closing_leaves
 from .neuron_splits import choose_neuron, chord_cost
 from .space import Space
-from .walk import corner
+from .tree import Ending
+from .walk import Region, Walk, corner
 
 STEPS, CUT_STEPS, RAY_STEPS = 10, 20, 40
 STRIKES = 3  # then a domain and all below it go to the linear program
+CURVE_STRIKES = 24  # with curves there is none, and the search gives up
 ATTACK_SHARE = 0.08
 DIVE = 4  # domains at a time while linear programs decide them, deepest first, to learn conflicts early
 
 
 class Search:
     def __init__(
-        self, space: Space, attack: Attack | None, first: Domains, leaves: dict[int, Leaf],
+        self, space: Space, attack: Attack | None, first: Domains, leaves: dict[int, Ending],
         conflicts: Conflicts | None = None,
     ) -> None:  # fmt: skip
         """Some of the first domains may have leaves already."""
         self.space, self.problem, self.job, self.attack = space, space.problem, space.job, attack
         self.growth, self.conflicts, self.diving = Growth(space, conflicts, first, leaves), conflicts, False
+        self.strikes = CURVE_STRIKES if space.net.curved else STRIKES
         self.began, self.attack_seconds = self.job.clock.elapsed, 0.0
         self.job.progress = replace(self.job.progress, domains=self.job.progress.domains + len(leaves))
 
@@ -77,7 +82,7 @@ class Search:
             self.growth.split_neurons(batch[forced], torch.zeros_like(batch.theta[forced]), place[forced])
         return batch.without({*leaves, *forced.nonzero()[:, 0].tolist()})
 
-    def _leaves(self, domains: Domains, duals: Duals) -> dict[int, Leaf]:
+    def _leaves(self, domains: Domains, duals: Duals) -> dict[int, Ending]:
         leaves = closing_leaves(self.space, domains, duals)
         if self.conflicts is not None and self.conflicts.pays and leaves:
             rows = domains.node.new_tensor(list(leaves))
@@ -98,7 +103,7 @@ class Search:
         loss = space.optimise(batch, RAY_STEPS if rays.any() else CUT_STEPS if space.cuts else STEPS)
 
         blind = ~(batch.bound < -2 * loss)  # the bound is lost in rounding, or is not a number
-        batch.strikes = torch.where(blind | (batch.strikes >= STRIKES), batch.strikes + 1, 0)
+        batch.strikes = torch.where(blind | (batch.strikes >= self.strikes), batch.strikes + 1, 0)
         hopeful = (batch.bound > 0).nonzero()[:, 0]
         batch.bound = torch.where(rays, before, batch.bound)  # a ray's says nothing of the objective
         if len(hopeful):
@@ -115,6 +120,9 @@ class Search:
         result = duals.walk(region)
         if self.attack is not None:
             self._try_corners(self.attack, batch, corner(region, result))
+        if space.net.curved:
+            self._branch_curved(batch, region, duals, result)
+            return
         nu, place = result.hidden_nu(space.net), torch.full_like(batch.node, -1)
         stalled = (batch.strikes >= STRIKES) | ~region.unstable.any(1) | (not self.job.effort.lemmas)
         # A bound is flat if it would stay negative even with no chords. A flat objective cannot guide the
@@ -137,7 +145,10 @@ class Search:
         if len(rows := by_neuron.nonzero()[:, 0]):
             place[rows] = choose_neuron(region[rows], duals[rows], nu[rows], space.bias)
 
-        leaves, self.diving = {}, self.conflicts is not None and 2 * int(stalled.sum()) > len(batch)
+        leaves, self.diving = (
+            dict[int, Ending](),
+            self.conflicts is not None and 2 * int(stalled.sum()) > len(batch),
+        )
         for row in stalled.nonzero()[:, 0].tolist():
             outcome = self._solve(batch[row : row + 1])
             if isinstance(outcome, Leaf):
@@ -147,6 +158,27 @@ class Search:
             self.growth.close(batch, leaves)
         if (chosen := place >= 0).any():
             self.growth.split_neurons(batch[chosen], nu[chosen], place[chosen])
+
+    def _branch_curved(self, batch: Domains, region: Region, duals: Duals, result: Walk) -> None:
+        """Halve an input if they are few. Or else split a curve or a neuron, whichever costs more."""
+        space, nu = self.space, result.hidden_nu(region.net)
+        stuck = batch.strikes >= self.strikes
+        if space.by_input:
+            index, value = choose_input(region, result, batch.blame, space.root.grids[0])
+            if not (stuck | value.isnan()).any():
+                self.growth.split_inputs(batch, index, value)
+                return
+        else:
+            cost, place, value = choose_curve(region, result, duals.slope(region), space.root.grids)
+            neuron = torch.where(region.unstable, chord_cost(region, duals, nu), -1).amax(1)
+            if not (stuck | (cost.maximum(neuron) < 0)).any():
+                curve = cost >= neuron
+                self.growth.split_curves(batch[curve], place[curve], value[curve])
+                if len(rows := (~curve).nonzero()[:, 0]):
+                    place = choose_neuron(region[rows], duals[rows], nu[rows], space.bias)
+                    self.growth.split_neurons(batch[rows], nu[rows], place)
+                return
+        raise Undecided("the margin is too near zero for lines to tell on which side of it a curve lies")
 
     def _seek_rays(self, domains: Domains) -> None:
         """Have these bounded again, with all weight spread over their splits."""
@@ -161,13 +193,14 @@ class Search:
             outcome = lp.solve_in_floats(self.problem, space.region(domain), domain.order[0], goal)
             if isinstance(outcome, int):
                 return outcome
-            if outcome is not None and (leaves := self._leaves(domain, outcome)):
-                return leaves[0]
+            if outcome is not None and isinstance(leaf := self._leaves(domain, outcome).get(0), Leaf):
+                return leaf
         region, order = space.in_full(domain)
         decided = lp.solve_in_rationals(self.problem, space.root.context.boxes, region, order[0], goal)
         return decided if isinstance(decided, Leaf) else int((space.places == decided).nonzero())
 
     def _try_corners(self, attack: Attack, batch: Domains, corners: Tensor) -> None:
+        corners = attack.within(corners)
         violation = self.problem.violation(self.space.net.forward(corners)[-1], batch.goal)
         self.problem.offer_best(corners, violation)
         now = self.job.clock.elapsed

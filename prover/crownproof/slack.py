@@ -2,6 +2,7 @@
 
 The checker repeats the walk with rounded weights on a grid, and floats round too. The slack estimates
 both losses. It is no proof: if it is ever too small, the checker refuses and the search runs again.
+It also holds the layers' errors, which the search otherwise ignores.
 """
 
 from collections.abc import Mapping
@@ -16,6 +17,7 @@ from .doubles import to_float
 from .walk import Region, Walk, dot
 
 COEFFICIENT_BITS = 29
+ERROR_MARGIN = 1.001
 GRID_STEP = 2  # few distinct grids make large batches for the checker
 
 
@@ -74,5 +76,9 @@ def estimate(network: Network, region: Region, top: int, caution: float) -> Slac
                     units = units + (-region.activation(term.source)[0]).relu().sum(-1)
                 read = torch.minimum(size.amax(-1) * len(term.reads), size.sum(-1) * term.rereads)
                 loss = loss + 2 * to_float(term.rounded[1]) * read[:, None]
+            if layer.curve:
+                units = units + torch.maximum(*map(torch.abs, region.ends(k))).sum(-1)
         per_lambda[k], per_unit[k] = caution * loss, caution * 2 * units
+        if error := net.layers[k].error:
+            per_lambda[k] = per_lambda[k] + ERROR_MARGIN * error.forward(sizes)
     return Slack(per_lambda, per_unit)

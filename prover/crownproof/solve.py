@@ -4,18 +4,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
 
+import msgspec
 import torch
 from torch import Tensor
 
-from crownproof_check.certificate import Empty
+from crownproof_check.certificate import Empty, Interval, Split
 from crownproof_check.context import Context
+from crownproof_check.errors import InvalidCertificate
 
 from .attack import Attack
 from .boxes import close_easy_boxes
 from .conflicts import Conflicts
+from .doubles import to_floats
 from .frontier import Domains
 from .goals import Case, count_goals, shapes_box
-from .job import Job
+from .job import Job, Undecided
 from .leaves import closing_leaves
 from .net import Layer, model_layers
 from .problem import Problem
@@ -23,9 +26,11 @@ from .root import bound_layers, input_box
 from .search import Search
 from .separation import strengthen
 from .space import Space
+from .steps import number
 
 MAX_GOALS = 1024  # searched side by side; a query with more is taken apart first
 BEFORE_CUTS = 0.25  # domains for each unstable neuron: about the work of making cuts
+HALVINGS = 40  # of a box whose layers cannot be bounded
 SHORT_ATTACK, LONG_ATTACK = 24, 100  # steps before any bounds, and once the first have failed
 
 
@@ -40,7 +45,7 @@ def solve(job: Job) -> None:
         disjunction = next((number for number in case.pending if shapes_box(query, number)), None)
         if disjunction is None:
             few = count_goals(query, case.pending) <= MAX_GOALS
-            if _solve_box(job, layers, case if few else Case(case.clauses, ()), node, share, branch=few):
+            if _solve_box(job, layers, case if few else Case(case.clauses, ()), node, share, few):
                 continue
             disjunction = case.pending[0]
         branches = case.branch(query, disjunction, job.tree, node)
@@ -67,7 +72,39 @@ def _solve_box(job: Job, layers: Sequence[Layer], case: Case, node: int, share: 
     if attack and not job.progress.closed:  # after one box has closed, the next is likely to
         attack.run(attack.goals, SHORT_ATTACK)
 
-    space = Space(problem, bound_layers(job, problem.net, first, context, optimise=False))
+    waiting = [(context, node, share)]
+    while waiting:
+        context, node, share = waiting.pop()
+        try:
+            root = bound_layers(job, problem.net, first, context, optimise=False)
+        except InvalidCertificate as refusal:  # a divisor may be 0, or a value may be too large
+            if attack and not context.last_split:
+                attack.run(attack.goals, LONG_ATTACK)
+            split = _halving(context, first, refusal)
+            if not branch:
+                return False
+            children = zip(
+                job.rules.split(split, context), job.tree.fill(node, [first, split], 2), strict=True
+            )
+            waiting += [(child, below, share / 2) for child, below in children]
+        else:
+            if not _search(Space(problem, root), attack, case, node, share, branch):
+                return False
+    return True
+
+
+def _halving(context: Context, first: Interval, refusal: InvalidCertificate) -> Split:
+    box, grid = context.boxes[0], first.grid or 0
+    index = int(to_floats(box.upper - box.lower).argmax())
+    (low,), (high,) = box.lower[[index]].rationals(), box.upper[[index]].rationals()
+    units = ((low + high) * 2**grid / 2).floor()
+    if len(list(context.splits())) >= HALVINGS or not low * 2**grid < units:
+        raise Undecided(refusal.detail)
+    return Split(0, index, number(int(units)), grid)
+
+
+def _search(space: Space, attack: Attack | None, case: Case, node: int, share: float, branch: bool) -> bool:
+    job, problem, root, query = space.job, space.problem, space.root, space.job.rules.query
     domains = space.first_domains(share)
     leaves = closing_leaves(space, domains)
     if len(leaves) < len(domains):
@@ -79,7 +116,11 @@ def _solve_box(job: Job, layers: Sequence[Layer], case: Case, node: int, share: 
         if attack:
             attack.goals = domains.without(leaves).goal
             attack.run(attack.goals, LONG_ATTACK)
-        if not space.by_input and job.effort.lemmas:
+        if not (space.by_input or space.net.curved) and job.effort.lemmas:
+            first, context = (
+                cast(Interval, root.steps[0]),
+                msgspec.structs.replace(root.context, boxes=root.context.boxes[:1]),
+            )
             space = Space(
                 problem, bound_layers(job, problem.net, first, context, optimise=True), reduced=True
             )
@@ -88,7 +129,8 @@ def _solve_box(job: Job, layers: Sequence[Layer], case: Case, node: int, share: 
 
     (below,) = job.tree.fill(node, space.root.steps, 1)
     domains.node = domains.node.new_tensor(case.open_goals(query, job.tree, below))
-    if space.by_input or not (job.cuts and job.effort.lemmas):
+    plain = not (space.by_input or space.net.curved or root.region.ball or root.context.last_split)
+    if not (plain and job.cuts and job.effort.lemmas):
         Search(space, attack, domains, leaves).run()
         return True
     left = Search(space, attack, domains, leaves).run(budget=BEFORE_CUTS * space.net.hidden)
@@ -97,8 +139,8 @@ def _solve_box(job: Job, layers: Sequence[Layer], case: Case, node: int, share: 
         if attack:
             attack.goals = left.goal.new_tensor(goals[done:])
         still_open = left.share[left.goal == goal].sum(0, keepdim=True)
-        root = replace(domains[goal : goal + 1], share=still_open)
-        _refute_with_cuts(space, attack, root, later=domains.bound[goals[done + 1 :]].tolist())
+        top = replace(domains[goal : goal + 1], share=still_open)
+        _refute_with_cuts(space, attack, top, later=domains.bound[goals[done + 1 :]].tolist())
     return True
 
 

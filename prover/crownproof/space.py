@@ -1,5 +1,6 @@
 """The net in which domains are bounded."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import torch
@@ -49,7 +50,7 @@ class Space:
         first = Domains(
             node=torch.zeros_like(goal),
             goal=goal,
-            depth=torch.zeros_like(goal),
+            depth=torch.full_like(goal, len(list(self.root.context.splits()))),
             share=torch.full_like(goal, share / count, dtype=torch.float64),
             bound=start.low.new_zeros(count),
             strikes=torch.zeros_like(goal),
@@ -79,8 +80,10 @@ class Space:
         return members / members.sum(1, keepdim=True).clamp(min=1)
 
     def region(self, domains: Domains) -> Region:
-        box = (domains.low, domains.high) if self.by_input else (self.start.low, self.start.high)
-        return Region(self.net, *box, domains.lower, domains.upper)
+        start = self.start
+        if self.by_input:
+            return Region(self.net, domains.low, domains.high, domains.lower, domains.upper, start.ball)
+        return Region(self.net, start.low, start.high, domains.lower, domains.upper, start.ball, start)
 
     def duals(self, domains: Domains) -> Duals:
         sign = domains.order.sign().to(domains.theta.dtype) if domains.order.any() else None
@@ -94,7 +97,7 @@ class Space:
             spread(region.upper, self.places, root.upper),
         )
         order = spread(domains.order, self.places, domains.order.new_zeros(1, root.net.hidden))
-        return Region(root.net, region.low, region.high, lower, upper), order
+        return replace(region, net=root.net, lower=lower, upper=upper), order
 
     def slack(self, full: Region) -> slack.Slack:
         if not self.by_input:

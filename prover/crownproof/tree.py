@@ -6,12 +6,13 @@ from typing import IO
 
 import msgspec
 
-from crownproof_check.certificate import Step
+from crownproof_check.certificate import Leaf, Step
 
 from .clock import Clock
 
 _ENCODER = msgspec.json.Encoder()
 SEPARATOR = b",\n"
+Ending = Leaf | list[Step]  # a leaf, perhaps after steps of its own
 
 
 class ProofTree:
@@ -21,7 +22,7 @@ class ProofTree:
         self._scratch, self._written = scratch, 0
         self._nodes = array("q", [0, 0, 0, 0])  # for each: offset, length, first child, number of children
 
-    def fill(self, node: int, steps: Sequence[Step], children: int = 0) -> range:
+    def fill(self, node: int, steps: Sequence[Step | Ending], children: int = 0) -> range:
         """Give an open node its steps, and return the open nodes that follow them."""
         first = len(self._nodes) // 4
         self._nodes[4 * node + 2 : 4 * node + 4] = array("q", [first, children])
@@ -29,9 +30,10 @@ class ProofTree:
         self.insert(node, steps)
         return range(first, first + children)
 
-    def insert(self, node: int, steps: Sequence[Step]) -> None:
+    def insert(self, node: int, steps: Sequence[Step | Ending]) -> None:
         """Set a node's steps, and leave its children as they are."""
-        data = SEPARATOR.join(map(_ENCODER.encode, steps))
+        listed = [step for each in steps for step in (each if isinstance(each, list) else [each])]
+        data = SEPARATOR.join(map(_ENCODER.encode, listed))
         self._nodes[4 * node : 4 * node + 2] = array("q", [self._written, len(data)])
         self._written += self._scratch.write(data)
 

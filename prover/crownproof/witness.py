@@ -4,6 +4,7 @@ import numpy as np
 from flint import fmpq
 from torch import Tensor
 
+from crownproof_check.balls import Ball
 from crownproof_check.check import check_witness
 from crownproof_check.context import Box
 from crownproof_check.errors import InvalidCertificate
@@ -14,6 +15,7 @@ from crownproof_check.query import Query
 
 from .doubles import to_floats
 
+INWARD = (18, 13, 8)
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -31,16 +33,20 @@ def nearest_float32(values: Array) -> Array:
 class Witnesses:
     """Each `offer` raises `Found` if the point, or a float32 point beside it, satisfies the query."""
 
-    def __init__(self, network: Network, query: Query, box: Box) -> None:
-        self.network, self.query, self.box = network, query, box
+    def __init__(self, network: Network, query: Query, box: Box, ball: Ball | None = None) -> None:
+        self.network, self.query, self.box, self.ball = network, query, box, ball
         self.centre = (box.lower + box.upper) * Exact.of([fmpq(1, 2)])
+        if ball:  # the point of the box that is nearest to the ball's centre
+            self.centre = self._clamped(self.centre.replace(ball.at, ball.centre))
         self._tried: set[bytes] = set()
 
     def offer_floats(self, point: Tensor) -> None:
         values = np.nan_to_num(point.double().cpu().numpy())
         if values.tobytes() not in self._tried:
             self._tried = {values.tobytes()}
-            self.offer(self._clamped(from_floats(values).offset))
+            self.offer(exact := self._clamped(from_floats(values).offset))
+            for bits in INWARD if self.ball else ():  # rounding may have left it just outside
+                self.offer(exact + (self.centre - exact) * Exact.of([fmpq(1, 2**bits)]))
 
     def offer(self, point: Exact) -> None:
         near = nearest_float32(to_floats(point))
@@ -69,6 +75,8 @@ class Witnesses:
         return where(np.logical_or(*outside(near)), self.centre, from_floats(near).offset)
 
     def _test(self, point: Exact) -> None:
+        if self.ball and not self.ball.holds(point.rationals()):
+            return
         try:
             outputs = check_witness(self.network, self.query, point)
         except InvalidCertificate:
