@@ -31,7 +31,6 @@ Prove = Callable[[Job, Request], Found | None]  # it writes the request's draft
 UNDECIDED = "undecided: "
 
 
-
 def answer(
     request: Request, checker: CheckerProcess, on_progress: Callable[[Progress], None],
     prove: Prove | None = None, efforts: Sequence[Effort] = EFFORTS,
