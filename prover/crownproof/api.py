@@ -46,10 +46,7 @@ def verify(
     Raises `InputError` for a file that cannot be used.
     """
     clock, target = Clock(timeout), None if proof is None else Path(proof)
-    if device not in get_args(Device):
-        raise ValueError(f"device must be one of {get_args(Device)}, not {device!r}")
-    if timeout is not None and not timeout > 0:
-        raise ValueError("timeout must be a positive number of seconds")
+    check_options(device, timeout)
     report = on_progress or (lambda _: None)
     with scratch_folder(target) as folder:
         draft = folder / ("proof.json.gz" if target and target.suffix == ".gz" else "proof.json")
@@ -64,3 +61,10 @@ def verify(
         models = keep_exported(models, folder, target)
         publish(draft, target)
         return replace(result, proof=target, models=models)
+
+
+def check_options(device: str, timeout: float | None) -> None:
+    if device not in get_args(Device):
+        raise ValueError(f"device must be one of {get_args(Device)}, not {device!r}")
+    if timeout is not None and not timeout > 0:
+        raise ValueError("timeout must be a positive number of seconds")

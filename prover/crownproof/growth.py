@@ -13,6 +13,7 @@ from crownproof_check.certificate import Split, Step
 
 from .conflicts import Conflicts
 from .frontier import Domains, Frontier
+from .job import Undecided
 from .neuron_splits import split_neurons
 from .space import Space
 from .steps import number
@@ -32,12 +33,12 @@ class Growth:
 
     @contextmanager
     def undone_on_failure(self, batch: Domains) -> Iterator[None]:
-        """After a witness or a lack of memory, the batch is open again. Its nodes will be filled anew."""
+        """If the work on it is cut short, the batch is open again. Its nodes will be filled anew."""
         waiting, progress = len(self.frontier), self.job.progress
         lemmas = {node: list(steps) for node, steps in self.lemmas.items()}
         try:
             yield
-        except (torch.OutOfMemoryError, Found):
+        except (torch.OutOfMemoryError, Found, Undecided):
             self.frontier.truncate(waiting)
             self.frontier.push(batch)
             self.job.progress, self.lemmas = progress, defaultdict(list, lemmas)

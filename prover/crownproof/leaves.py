@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import torch
+from torch import Tensor
 
 from crownproof_check.certificate import Leaf, Ray, Sparse
 
@@ -22,9 +23,14 @@ GAMMA_BITS = 8  # more than the others have, since cuts have large integer coeff
 
 def closing_leaves(space: Space, domains: Domains, duals: Duals | None = None) -> dict[int, Ending]:
     """The leaves, by row, that the multipliers still give when rounded, in the full net, less slack."""
+    return rounded_leaves(space, domains, duals, 0)[0] if space.job.effort.lemmas else {}
+
+
+def rounded_leaves(
+    space: Space, domains: Domains, duals: Duals | None, least: float
+) -> tuple[dict[int, Ending], Tensor, Tensor]:
+    """The leaves whose margin exceeds `least`; and each row's margin, and its rounded mu."""
     problem = space.problem
-    if not space.job.effort.lemmas:
-        return {}
     duals = spread_duals(space.duals(domains) if duals is None else duals, space.places, problem.net)
     region, order = space.in_full(domains)
     scale = min(max(MULTIPLIER_BITS - math.frexp(float(duals.mu.nan_to_num(0).sum(1).max()))[1], 0), 60)
@@ -35,7 +41,7 @@ def closing_leaves(space: Space, domains: Domains, duals: Duals | None = None) -
     loss, grids = space.slack(region).of(result, one_step=gamma is not None)
     if duals.cuts and gamma is not None:
         loss, grids = loss + gamma @ duals.cuts.loss, grids.expand(len(loss))
-    rows = ((result.value > loss) & result.value.isfinite()).nonzero()[:, 0]
+    rows = ((result.value - loss > least) & result.value.isfinite()).nonzero()[:, 0]
 
     mu, beta, order = duals.mu[rows], theta[rows], order[rows]
     mus = sparse_rows(mu > 0, mu, scale, problem.atoms)
@@ -56,7 +62,8 @@ def closing_leaves(space: Space, domains: Domains, duals: Duals | None = None) -
         row: (Ray if mu is None or on_outputs.isdisjoint(mu.at) else Leaf)(mu, beta, alpha, lam, gamma, grid)
         for row, mu, beta, alpha, lam, gamma, grid in listed
     }
-    if not region.net.curved:
-        return {**leaves}
-    lines = walked_lines(region, result, rows)
-    return {row: [*steps, leaf] for (row, leaf), steps in zip(leaves.items(), lines, strict=True)}
+    endings: dict[int, Ending] = {**leaves}
+    if region.net.curved:
+        lines = walked_lines(region, result, rows)
+        endings = {row: [*steps, leaf] for (row, leaf), steps in zip(leaves.items(), lines, strict=True)}
+    return endings, result.value - loss, duals.mu

@@ -80,7 +80,7 @@ def _solve_box(job: Job, layers: Sequence[Layer], case: Case, node: int, share: 
         except InvalidCertificate as refusal:  # a divisor may be 0, or a value may be too large
             if attack and not context.last_split:
                 attack.run(attack.goals, LONG_ATTACK)
-            split = _halving(context, first, refusal)
+            split = halving(context, first, refusal)
             if not branch:
                 return False
             children = zip(
@@ -93,7 +93,7 @@ def _solve_box(job: Job, layers: Sequence[Layer], case: Case, node: int, share: 
     return True
 
 
-def _halving(context: Context, first: Interval, refusal: InvalidCertificate) -> Split:
+def halving(context: Context, first: Interval, refusal: InvalidCertificate) -> Split:
     box, grid = context.boxes[0], first.grid or 0
     index = int(to_floats(box.upper - box.lower).argmax())
     (low,), (high,) = box.lower[[index]].rationals(), box.upper[[index]].rationals()

@@ -39,7 +39,7 @@ class Space:
             self.job.rules.network, root.region, full.last, self.job.effort.caution
         )
 
-    def first_domains(self, share: float) -> Domains:
+    def first_domains(self, share: float, steps: int = ROOT_STEPS) -> Domains:
         """One domain for each goal, with its multipliers optimised. The caller gives them nodes."""
         start, goal = self.start, torch.arange(count := len(self.problem.goals), device=self.job.device)
         inputs = slice(None) if self.by_input else slice(0)
@@ -64,7 +64,7 @@ class Space:
             mu=self.even_mu(goal),
             gamma=start.low.new_zeros(count, 0),
         )
-        self.optimise(first, ROOT_STEPS)
+        self.optimise(first, steps)
         return first
 
     def locate(self, place: int) -> tuple[int, int]:
