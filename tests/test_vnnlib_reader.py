@@ -79,7 +79,7 @@ def queries(draw):
 
 def to_z3(query, clause):
     parts = []
-    for terms, constant, strict in (query.atoms[number] for number in clause.atoms):
+    for terms, constant, strict, _ in (query.atoms[number] for number in clause.atoms):
         total = z3.RealVal(str(constant))
         for (layer, index), coefficient in terms.items():
             total += z3.RealVal(str(coefficient)) * z3.Real(f"{'Y' if layer else 'X'}_{index}")

@@ -32,6 +32,7 @@ class Outcome(msgspec.Struct, frozen=True):
     def status(self) -> str:
         entry = self.entry
         marks = "vacuous " * entry.vacuous + "conditional " * entry.conditional
+        marks += "float32 " * (entry.arithmetic == "float32")
         return "invalid" if self.fault else marks + entry.verdict
 
 
@@ -50,6 +51,7 @@ class Audit(msgspec.Struct, frozen=True):
         def line(outcome: Outcome) -> str:
             entry = outcome.entry
             fields = {"model": entry.networks, "query": entry.queries, "data": entry.data}
+            fields["as"] = entry.network_names
             fields["evidence"] = [entry.evidence or ""]
             fields["named"] = [] if any(map(any, fields.values())) else [entry.name]
             fields["for"] = [": ".join(filter(None, [entry.requirement, entry.text]))]
@@ -78,10 +80,14 @@ MEANING = [
 ]
 
 
-def audit_bundle(folder: File, *, expect: str | None = None, jobs: int = 1, reference: bool = False) -> Audit:
+def audit_bundle(
+    folder: File, *, expect: str | None = None, arithmetic: str | None = None,
+    jobs: int = 1, reference: bool = False,
+) -> Audit:  # fmt: skip
     """Check all that can be checked, and return what was found: look at `valid`.
 
     With `expect`, no entry may be open or vacuous, and each certificate must claim that.
+    With `arithmetic`, each entry must be about that.
     Raises `InvalidCertificate` if there is no well-formed manifest.
     """
     root = Path(folder).resolve()
@@ -100,6 +106,10 @@ def audit_bundle(folder: File, *, expect: str | None = None, jobs: int = 1, refe
 
     def outcome(place: int, jobs: int) -> tuple[int, Outcome]:
         try:
+            if arithmetic not in (None, entries[place].arithmetic):
+                raise InvalidCertificate(
+                    "expect", f"it is about {entries[place].arithmetic}, not {arithmetic}"
+                )
             return place, Outcome(
                 entries[place], _check(root, entries[place], intact, expect, jobs, reference)
             )
@@ -170,15 +180,21 @@ def _check(
     if entry.evidence and entry.verdict in STATISTICAL:
         from .statistics.check import check_record
 
+        if entry.arithmetic != "real" or entry.network_names:
+            raise InvalidCertificate(
+                "bundle.claim", "a record is about the reals, and its models have no names"
+            )
         receipt = check_record(
             root / entry.evidence, data=data, network=networks, query=queries,
             expect=entry.verdict, jobs=jobs, reference=reference,
         )  # fmt: skip
     elif entry.evidence:
-        if (len(networks), len(queries), len(data)) != (1, 1, 0):
-            raise InvalidCertificate("bundle.claim", "a certificate takes one model, one query and no data")
+        models = entry.models(root)
+        if not len(models) == len(networks) == len(entry.network_names or [""]) or len(queries) != 1 or data:
+            detail = "a certificate takes one model or one for each name, one query and no data"
+            raise InvalidCertificate("bundle.claim", detail)
         receipt = check(
-            root / entry.evidence, network=networks[0], query=queries[0],
+            root / entry.evidence, network=models, query=queries[0], arithmetic=entry.arithmetic,
             expect=entry.verdict, jobs=jobs, reference=reference,
         )  # fmt: skip
     for mark in ("vacuous", "conditional"):

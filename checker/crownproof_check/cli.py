@@ -109,16 +109,16 @@ def verdict(check: Callable[[], Any], as_json: bool) -> tuple[int, str]:
 
 def _check(args: argparse.Namespace) -> Any:
     path, options = args.certificate, {"expect": args.expect, "jobs": args.jobs, "reference": args.reference}
-    if args.arithmetic and (args.data or os.path.isdir(path)):
-        raise InputError(f"{path}: --arithmetic is for a single certificate")
+    if args.data and args.arithmetic not in (None, "real"):
+        raise InputError(f"{path}: a statistical record is about the reals, not {args.arithmetic}")
     if os.path.isdir(path):
         from .bundle import audit_bundle
 
         if args.data or args.network or args.query:
             raise InputError(f"{path}: Is a directory. As a bundle, it takes no other file")
         if args.expect in STATISTICAL:
-            raise InputError(f"{path}: a bundle can only be expected to be unsat or sat")
-        return audit_bundle(path, **options)
+            raise InputError(f"{path}: a bundle can only be expected to be unsat or sat, or bounds")
+        return audit_bundle(path, arithmetic=args.arithmetic, **options)
     if args.data:
         from .statistics.check import check_record
 

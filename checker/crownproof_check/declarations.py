@@ -63,8 +63,8 @@ class Declarations:
             case ["declare-const", *_] if self.version == 1:
                 raise ValueError("a declaration must be (declare-const X_i Real) or (declare-const Y_i Real)")
             case ["vnnlib-version", version] if self.version == 1 and not (self.lines or asserted):
-                if version != "<2.0>":
-                    raise ValueError(f"version {show(version)} is not supported; <2.0> is")
+                if version not in ("<2.0>", "<2.1>"):
+                    raise ValueError(f"version {show(version)} is not supported; <2.0> and <2.1> are")
                 self.version = 2
             case ["declare-network", str(name), *parts] if self.version == 2 and not asserted:
                 self.network(name, form, parts)
@@ -92,7 +92,7 @@ class Declarations:
                     raise ValueError(f"{relation} must name an earlier network that names no other")
                 network = Declared(name, to if relation == "equal-to" else name, True)
         network.tensors = list(map(self.tensor, parts))
-        order = [ROLES["declare-input"] if t.role == "initialized" else t.role for t in network.tensors]
+        order = ["input" if t.role == "initialized" else t.role for t in network.tensors]
         if not {"input", "output"} <= set(order) or order != sorted(order, key=list(ROLES.values()).index):
             raise ValueError(f"{name} must declare its inputs, then any hidden nodes, then its outputs")
         for roles in (("input", "initialized"), ("output",)):
@@ -108,6 +108,8 @@ class Declarations:
                 raise ValueError(
                     f"expected (declare-input|hidden|output NAME TYPE [SHAPE]), found {show(form)}"
                 )
+        if rest and rest[0][:1] == "[":  # the shape is on the next line
+            kind += str(rest.pop(0))
         if role == "input" and rest == ["initialized"]:
             role = "initialized"
         elif role == "hidden" and len(rest) == 1 and (quoted := STRING.fullmatch(str(rest[0]))):
@@ -116,14 +118,14 @@ class Declarations:
             raise ValueError(f'{name} takes a type and a shape such as [1,2], and if hidden a "node output"')
         if not (parts := INDEXED.fullmatch(kind)) or parts[2] is None or 0 in (shape := _integers(parts[2])):
             raise ValueError(f"{name} needs a shape with no empty axis, such as [1,2] or []")
-        if parts[1] not in ARITHMETICS:
-            raise ValueError(f"{name} has the unsupported type {parts[1][:40]}; use real or float32")
-        if self.arithmetic not in (None, parts[1]):
+        if (kind := "real" if parts[1] == "Real" else parts[1]) not in ARITHMETICS:
+            raise ValueError(f"{name} has the unsupported type {kind[:40]}; use real or float32")
+        if self.arithmetic not in (None, kind):
             raise ValueError(
-                f"{name} is {parts[1]}, but an earlier tensor or --arithmetic says {self.arithmetic}"
+                f"{name} is {kind}, but an earlier tensor or --arithmetic says {self.arithmetic}"
             )
         self.claim(name, form)
-        self.arithmetic, layer = parts[1], INPUTS if role == "input" else RESULTS
+        self.arithmetic, layer = kind, INPUTS if role == "input" else RESULTS
         at = range(self.sizes[layer], self.sizes[layer] + prod(within_limit(shape)))
         self.sizes[layer], self.tensors[name] = at.stop, Tensor(name, role, shape, layer, at, node)
         return self.tensors[name]

@@ -2,6 +2,7 @@
 
 # ruff: noqa: RUF012  (msgspec copies an empty default for each record)
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
@@ -35,12 +36,18 @@ class Entry(Record, frozen=True, kw_only=True):
     verdict: str
     vacuous: bool = False
     conditional: bool = False
+    arithmetic: Literal["real", "float32"] = "real"
     evidence: Name | None = None
     networks: list[Name] = []
+    network_names: list[str] = []  # in the query, if it takes several models
     queries: list[Name] = []
     data: list[Name] = []
     reason: str = ""  # why it is open
     milliseconds: Natural | None = None
+
+    def models(self, root: Path) -> dict[str, Path]:
+        """Those of a certificate, by name."""
+        return dict(zip(self.network_names or [""], (root / each for each in self.networks), strict=False))
 
 
 class Predicate(Record, frozen=True):

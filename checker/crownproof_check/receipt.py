@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import Literal
 
 import flint
@@ -49,6 +49,7 @@ class Receipt(msgspec.Struct, frozen=True):
     digests: dict[str, str]
     versions: dict[str, str]
     bounds: list[str] = []
+    model_arithmetic: str = "real"  # what the claim is about; `arithmetic` is how it was checked
 
     def __str__(self) -> str:
         sections = {
@@ -95,7 +96,7 @@ def make_receipt(
         query.root.atoms,
         query.root.disjunctions - {len(query.disjunctions) - 1} if bounds else query.root.disjunctions,
     )
-    lines = list(islice(_outline(query, shown), SHOWN_LINES + 1))
+    lines = list(islice(chain(_equated(query), _outline(query, shown)), SHOWN_LINES + 1))
     if len(lines) > SHOWN_LINES:
         lines[-1] = f"... ({len(query.atoms)} atoms and {len(query.disjunctions)} disjunction(s) in all)"
     weight_files = {f"weights {name!r}": digest for name, digest in network.external.items()}
@@ -119,6 +120,7 @@ def make_receipt(
         ],
         digests={"model": network.digest, **weight_files, **others, "query": query.digest},
         versions=versions(),
+        model_arithmetic=network.arithmetic,
         bounds=[
             f"{approximately(low)} <= {query.name(output)} <= {approximately(high)}"
             for output, low, high in (zip(query.outputs, *bounds, strict=True) if bounds else ())
@@ -138,9 +140,24 @@ def describe_atom(atom: Constraint, query: Query) -> str:
     return f"{' '.join(terms).removeprefix('+ ') or 0} {relation} {approximately(-atom.constant * flip)}"
 
 
+def _equated(query: Query) -> Iterator[str]:
+    """The inputs that share a variable with an earlier one, which stands for them from here on."""
+    seen: set[int] = set()
+    for tensor in (each for each in query.tensors if each.role == "input" and query.version == 2):
+        shared = []
+        for index in tensor.at:
+            shared += [index] * (index in seen)
+            seen.add(index)
+        if shared:
+            names = ", ".join(query.name((0, index)) for index in shared[:3]) + ", ..." * (len(shared) > 3)
+            yield f"{len(shared)} of the {len(tensor.at)} entries of {tensor.name} equal {names}"
+
+
 def _outline(query: Query, clause: Clause) -> Iterator[str]:
     """The clause as indented lines. A long list of bounds on single inputs is summarised."""
     atoms = [query.atoms[number] for number in sorted(clause.atoms)]
+    if clause.atoms is query.root.atoms:  # what is left of an equation between inputs that are now one
+        atoms = [atom for atom in atoms if any(atom)]
     others = [atom for atom in atoms if not atom.box_side()]
     if len(atoms) - len(others) > SHOWN_LINES // 2:
         yield _box_summary([side for atom in atoms if (side := atom.box_side())])

@@ -57,8 +57,8 @@ class Reader(Text):
                     self.formula(form[1], self.query.root)
                 else:
                     self.declared.declare(form, bool(self.query.atoms))
-            if self.declared.version == 2 and not self.declared.networks:
-                raise ValueError("no network is declared")
+            if self.declared.version == 2 and not self.declared.sizes[INPUTS]:
+                raise ValueError("no network with a free input is declared")
         except ValueError as error:
             raise InputError(f"{path}: line {self.line}: {error}") from error
 
@@ -196,14 +196,13 @@ class Reader(Text):
                 if self.declared.arithmetic != "float32":
                     return _sum(parts)
                 return reduce(lambda a, b: self.operation("+", a, b, form), parts)
-            case ["*" | "/" as operator, first, *rest] if rest or (operator, self.declared.version) == (
-                "*",
-                2,
-            ):
+            case ["*", only] if self.declared.version == 2:
+                return self.term(only)
+            case ["*" | "/" as operator, _, _, *_]:
                 return reduce(lambda a, b: self.operation(operator, a, b, form), map(self.term, form[1:]))
             case [str(norm), *_] if norm in NORMS:
                 raise ValueError(f"a norm can only be used as (<= ({norm} X ...) RADIUS)")
-        raise ValueError(f"expected a linear term, found {show(form)}")
+        raise ValueError(f"expected a {'linear ' * (self.declared.version == 1)}term, found {show(form)}")
 
     def operation(self, operator: str, left: Linear, right: Linear, form: Form) -> Linear:
         if operator == "*" and left.keys() == {None}:

@@ -3,7 +3,7 @@
 import fcntl
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -23,6 +23,8 @@ from crownproof_check.statistics.check import Files, check_record, paths_of
 
 from .scratch import publish, scratch_folder, write_whole
 from .weight_files import weight_files
+
+Networks = Files | Mapping[str, File]  # by name, if a query takes several
 
 
 class Bundle:
@@ -117,16 +119,18 @@ def open_bundle(folder: File) -> Iterator[Bundle]:
 
 
 def add_to_bundle(
-    folder: File, evidence: File, *, network: Files = (), query: Files = (), data: Files = (),
-    requirement: str = "", text: str = "", jobs: int = 1,
+    folder: File, evidence: File, *, network: Networks = (), query: Files = (), data: Files = (),
+    arithmetic: str | None = None, requirement: str = "", text: str = "", jobs: int = 1,
 ) -> Entry:  # fmt: skip
     """Check a certificate or a statistical record, and copy it into a bundle with the files that it names.
 
     It replaces evidence of the same name, for the same requirement and the very same files. That file stays.
     """
-    sources = {"models": paths_of(network), "queries": paths_of(query), "data": paths_of(data)}
+    sources = {"models": files_of(network), "queries": paths_of(query), "data": paths_of(data)}
     try:
-        receipt = check_evidence(Path(evidence), sources["models"], sources["queries"], sources["data"], jobs)
+        receipt = check_evidence(
+            Path(evidence), network, sources["queries"], sources["data"], arithmetic, jobs
+        )
     except InvalidCertificate as refusal:
         raise InputError(f"{evidence}: the checker refuses it: {refusal}") from None
     with open_bundle(folder) as bundle:
@@ -139,24 +143,46 @@ def add_to_bundle(
         bundle.entries[name] = Entry(
             name=name, requirement=requirement, text=text, verdict=receipt.claim, evidence=stored,
             vacuous=getattr(receipt, "vacuous", False), conditional=getattr(receipt, "conditional", False),
-            networks=networks, queries=queries, data=tables,
+            networks=networks, queries=queries, data=tables, **setting_of(receipt, network),
         )  # fmt: skip
         bundle.write()
         return bundle.entries[name]
 
 
 def check_evidence(
-    evidence: Path, networks: Sequence[Path], queries: Sequence[Path], data: Sequence[Path], jobs: int = 1
-) -> Any:
+    evidence: Path, network: Networks, queries: Sequence[Path], data: Sequence[Path],
+    arithmetic: str | None = None, jobs: int = 1,
+) -> Any:  # fmt: skip
     """The checker's `Receipt` for a certificate, or its `Guarantee` for a statistical record."""
+    networks = files_of(network)
     if data:
+        if arithmetic not in (None, "real"):
+            raise InputError(f"{evidence}: a statistical record is about the reals, not {arithmetic}")
         return check_record(evidence, data=data, network=networks, query=queries, jobs=jobs)
-    if not len(networks) == len(queries) == 1:
+    named = network if isinstance(network, Mapping) else dict(zip([""], networks, strict=False))
+    if not networks or len(named) < len(networks) or len(queries) != 1:
         proved = claim_of(read_document(evidence)) in PROVED
-        raise InputError(
-            f"{evidence}: it needs {'one --network and one --query' if proved else 'its --data'}"
+        needs = (
+            "one --network and one --query, or a --network NAME=MODEL for each" if proved else "its --data"
         )
-    return check(evidence, network=networks[0], query=queries[0], jobs=jobs)
+        raise InputError(f"{evidence}: it needs {needs}")
+    return check(evidence, network=named, query=queries[0], arithmetic=arithmetic, jobs=jobs)
+
+
+def files_of(network: Networks) -> list[Path]:
+    return paths_of(list(network.values()) if isinstance(network, Mapping) else network)
+
+
+def names_of(network: Networks) -> list[str]:
+    """As an entry has them: a single model needs none."""
+    return list(network) if isinstance(network, Mapping) and len(network) > 1 else []
+
+
+def setting_of(receipt: Any, network: Networks) -> dict[str, Any]:
+    """The fields of an entry that say how its certificate was checked."""
+    if receipt is None or receipt.claim not in PROVED:
+        return {}
+    return {"arithmetic": receipt.model_arithmetic, "network_names": names_of(network)}
 
 
 def manifest_line(folder: Path) -> str:

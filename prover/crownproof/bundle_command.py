@@ -4,7 +4,9 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from crownproof_check.cli import add_file_options, usable_cores
+from crownproof_check.cli import usable_cores
+
+from .options import add_evidence_options, evidence_options
 
 
 def add(commands: Any) -> None:
@@ -15,7 +17,7 @@ def add(commands: Any) -> None:
     )
     parser.add_argument("evidence", type=Path, metavar="FILE", help="certificate or statistical record")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the bundle; it may be new")
-    add_file_options(parser)
+    add_evidence_options(parser)
     parser.add_argument("--requirement", default="", metavar="ID", help="that it is evidence for")
     parser.add_argument("--text", default="", help="the requirement in words")
     parser.set_defaults(run=_run)
@@ -27,7 +29,7 @@ def _run(args: argparse.Namespace) -> tuple[int, str]:
     from .bundle import add_to_bundle, manifest_line
 
     entry = add_to_bundle(
-        args.out, args.evidence, network=args.network, query=args.query, data=args.data,
+        args.out, args.evidence, **evidence_options(args),
         requirement=args.requirement, text=args.text, jobs=usable_cores(),
     )  # fmt: skip
     return 0, f"added {Outcome(entry).status}\n{args.out / str(entry.evidence)}\n{manifest_line(args.out)}"

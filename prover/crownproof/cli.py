@@ -10,7 +10,7 @@ from crownproof_check.cli import say
 from crownproof_check.errors import InputError
 from crownproof_check.version import __version__
 
-from . import bundle_command, verify_command
+from . import bundle_command, supports_command, verify_command
 from .campaign import commands as campaign_commands
 from .differential import diff_command, witness_command
 from .generation import commands as generation_commands
@@ -23,7 +23,10 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="crownproof", description="Verify neural networks, with checked proofs."
     )
-    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    parser.add_argument("--version", action="version", version=__version__)
+    parser.add_argument(
+        "--name", action="version", version="crownproof", help="show the solver's name and exit"
+    )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     verify_command.add(commands)
     campaign_commands.add(commands)
@@ -33,6 +36,7 @@ def _parser() -> argparse.ArgumentParser:
     generation_commands.add(commands)
     diff_command.add(commands)
     report_command.add(commands)
+    supports_command.add(commands)
     return parser
 
 

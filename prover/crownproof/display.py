@@ -68,8 +68,9 @@ def as_json(result: Result) -> str:
             "verdict": result.verdict,
             "vacuous": result.vacuous,
             "witness": witness
-            and vars(witness) | {k: list(map(fraction, vars(witness)[k])) for k in ("inputs", "outputs")},
+            and vars(witness) | {"tensors": {n: vars(t) for n, t in witness.tensors.items()}},
             "proof": result.proof and str(result.proof),
+            "models": {name: str(file) for name, file in result.models.items()},
             "reason": result.reason,
             "refusals": result.refusals,
             "startup_seconds": result.startup_seconds,
@@ -77,7 +78,8 @@ def as_json(result: Result) -> str:
             "check_seconds": result.check_seconds,
             "unchecked": progress,
             "receipt": msgspec.to_builtins(result.receipt),
-        }
+        },
+        default=fraction,
     )
 
 
@@ -108,15 +110,49 @@ def assignment(inputs: Sequence[Fraction], outputs: Sequence[Fraction]) -> list[
     return ("(" + "\n ".join(pairs) + ")").split("\n")
 
 
-def _assignment(witness: Witness) -> list[str]:
-    lines = assignment(witness.inputs, witness.outputs)
+def remarks(witness: Witness) -> list[str]:
+    """What the numbers alone do not say."""
+    if witness.arithmetic == "float32":
+        if not witness.every_order:
+            return [
+                "this input satisfies the query if float32 sums run from left to right; other orders may fail"
+            ]
+        outputs = "those of summing from left to right" if witness.outputs_exact else "approximate"
+        return [f"this input satisfies the query in every order of summation; the outputs are {outputs}"]
+    lines = (
+        []
+        if witness.outputs_exact
+        else ["the outputs are the middle of an enclosure that satisfies the query"]
+    )
     if not witness.is_float32:
-        lines.append("; this input is not a float32 point, and none was found beside it")
+        lines.append("this input is not a float32 point, and none was found beside it")
     elif not witness.holds_in_float32:
         lines.append(
-            "; this input satisfies the query over the reals, but not when the model is run in float32"
+            "this input satisfies the query over the reals, but not when the model is run in float32"
         )
     return lines
+
+
+def _assignment(witness: Witness) -> list[str]:
+    """The layout of VNN-LIB 2.0 has no comments, and one word for each value."""
+    if witness.version == 1:
+        return assignment(witness.inputs, witness.outputs) + [f"; {line}" for line in remarks(witness)]
+    lines = []
+    for name, tensor in witness.tensors.items():
+        lines.append(f"{name} {witness.arithmetic} {bracketed(tensor.shape)}")
+        whole = tensor.role == "input" or witness.arithmetic == "float32"
+        lines += [word(value if whole else Fraction(_decimal(value, 17))) for value in tensor.values]
+    return lines
+
+
+def bracketed(numbers: Sequence[int]) -> str:
+    return f"[{','.join(map(str, numbers))}]"
+
+
+def word(value: Fraction) -> str:
+    """An exact decimal with a point in it, or else a fraction such as 1/3."""
+    text = exactly(value)
+    return fraction(value) if text[0] == "(" else text + ".0" * (value.denominator == 1)
 
 
 def _decimal(value: Fraction, digits: int) -> Decimal:

@@ -37,6 +37,11 @@ class Instance:
     timeout: float | None = None
     requirement: str = ""
     text: str = ""
+    named: tuple[tuple[str, Path], ...] = ()  # if the query takes several models; `network` is the first
+
+    @property
+    def models(self) -> dict[str, Path]:
+        return dict(self.named) or {"": self.network}
 
 
 def read_instances(path: str | os.PathLike[str]) -> list[Instance]:
@@ -54,7 +59,7 @@ def read_instances(path: str | os.PathLike[str]) -> list[Instance]:
 
 
 def require_files(instances: list[Instance], source: str) -> None:
-    first = {path: each.row for each in reversed(instances) for path in (each.query, each.network)}
+    first = {path: each.row for each in reversed(instances) for path in (each.query, *each.models.values())}
     missing = sorted((row, str(path)) for path, row in first.items() if not os.path.isfile(path))
     if missing:
         lines = [f"row {row}: {path}: there is no such file, plain or gzipped" for row, path in missing]
@@ -67,6 +72,16 @@ def stored(folder: Path, cell: str) -> Path:
     plain = file_name(cell)
     options = [folder / name for name in (cell, cell.replace("\\", "/"), plain, f"{plain}.gz")]
     return next(filter(os.path.isfile, options), folder / plain)
+
+
+def stored_models(folder: Path, cell: str) -> dict[str, Path]:
+    """One model, or several by name, as in `f=a.onnx g=b.onnx`."""
+    start, *parts = re.split(r"(?:^|\s+)(\w+)=", cell)
+    if start or not parts or os.path.isfile(stored(folder, cell)):
+        return {"": stored(folder, cell)}
+    if len(set(parts[::2])) < len(parts[::2]):
+        raise ValueError(f"{cell!r} has two models of one name")
+    return {name: stored(folder, file) for name, file in zip(parts[::2], parts[1::2], strict=True)}
 
 
 def file_name(cell: str) -> str:
@@ -98,9 +113,12 @@ def _instances(folder: Path, text: str) -> list[Instance]:
         while uses[name] > 1:
             name += f" ({uses[name]})"
             uses[name] += 1
-        network, query = stored(folder, row["model"]), stored(folder, row["query"])
+        models, query = stored_models(folder, row["model"]), stored(folder, row["query"])
+        network, named = next(iter(models.values())), tuple(models.items()) * (len(models) > 1)
         timeout = _seconds(row["timeout"], number, delimiter)
-        instances.append(Instance(name, number, network, query, timeout, row["requirement"], row["text"]))
+        instances.append(
+            Instance(name, number, network, query, timeout, row["requirement"], row["text"], named)
+        )
     return instances
 
 

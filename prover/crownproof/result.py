@@ -24,13 +24,27 @@ class Progress:
 
 
 @dataclass(frozen=True)
+class Tensor:
+    """The value of a tensor that the query declares."""
+
+    role: str  # input, initialized, hidden or output
+    shape: tuple[int, ...]
+    values: tuple[Fraction, ...]  # in row-major order
+
+
+@dataclass(frozen=True)
 class Witness:
-    """An input that satisfies the query, and the model's exact outputs there."""
+    """An input that satisfies the query, and the outputs there: the declared tensors, one after another."""
 
     inputs: tuple[Fraction, ...]
     outputs: tuple[Fraction, ...]
     is_float32: bool  # every input is a float32 number
     holds_in_float32: bool  # and the query is also met when the prover runs the model in float32
+    outputs_exact: bool = True  # or else they lie in an enclosure, throughout which the query holds
+    arithmetic: str = "real"  # in float32, exact outputs are those of the run from left to right
+    every_order: bool = False  # in float32, it holds whatever the order of summation
+    tensors: dict[str, Tensor] = field(default_factory=dict, hash=False)  # by name; X and Y in VNN-LIB 1.0
+    version: int = 1  # of VNN-LIB
 
 
 @dataclass(frozen=True)

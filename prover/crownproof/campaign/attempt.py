@@ -1,6 +1,7 @@
 """One instance, in the process that was forked for it."""
 
 import multiprocessing
+from collections.abc import Sequence
 from dataclasses import replace
 from multiprocessing.connection import Connection
 from typing import Any
@@ -22,16 +23,17 @@ PRELOAD = "crownproof.attempts"
 BYTES_FOR_EACH_CHECKER = 2**14  # of a gzipped certificate; less is checked before a fork pays
 
 
-def attempt(timeout: float | None, device: str, place: Place) -> Result:
-    """The place's inputs are a model and a query, and its output is the certificate."""
+def attempt(
+    timeout: float | None, device: str, names: Sequence[str], arithmetic: str, place: Place
+) -> Result:
+    """The place's inputs are a model for each name and a query, and its output is the certificate."""
     import torch
 
     from ..attempts import answer
 
-    network, query = place.inputs
-    request = Request(
-        query, {"": network}, None, place.output, device, True, True, FRONTIER_BYTES, Clock(timeout)
-    )
+    *models, query = place.inputs
+    named, clock = dict(zip(names, models, strict=True)), Clock(timeout)
+    request = Request(query, named, None, place.output, device, True, True, FRONTIER_BYTES, clock, arithmetic)
     with ForkedChecker(request, place.cores) as checker:
         torch.set_num_threads(max(1, min(torch.get_num_threads(), place.cores // place.slots)))
         result = answer(request, checker, lambda _: None)
@@ -75,8 +77,9 @@ def _check_drafts(request: Request, cores: int, search: Connection) -> None:
                 1, min(cores // calls_running(), request.draft.stat().st_size // BYTES_FOR_EACH_CHECKER)
             )
             receipt = check(
-                request.draft, network=request.network, query=request.query, expect=claim, jobs=jobs
-            )
+                request.draft, network=request.network, query=request.query,
+                arithmetic=request.arithmetic, expect=claim, jobs=jobs,
+            )  # fmt: skip
             search.send(msgspec.to_builtins(receipt))
         except InvalidCertificate as refusal:
             search.send(Refused(str(refusal)))

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from crownproof_check.claims import PROVED
-from crownproof_check.cli import verdict
+from crownproof_check.cli import add_arithmetic, by_name, verdict
 from crownproof_check.errors import InputError
 
 from ..clock import Clock
 from ..display import ProgressLine, escaped
-from ..options import add_network, seconds
+from ..options import add_networks, seconds
 
 if TYPE_CHECKING:
     from crownproof_check.manifest import Entry
@@ -49,6 +49,7 @@ def add(commands: Any) -> None:
         "--jobs", type=positive, metavar="N", help="instances at once; default: one for each core"
     )
     run.add_argument("--device", choices=["auto", "cpu", "cuda"], default="cpu", help="default: cpu")
+    add_arithmetic(run)
     run.set_defaults(run=_run)
 
     check = commands.add_parser(
@@ -58,7 +59,7 @@ def add(commands: Any) -> None:
         epilog="Exit status: 0 valid, 1 invalid, 2 unusable input or no verdict.",
     )
     check.add_argument("certificate", type=Path, metavar="CERTIFICATE")
-    add_network(check)
+    add_networks(check)
     check.add_argument("--query", type=Path, required=True, metavar="QUERY")
     check.add_argument("--shards", type=positive, metavar="N", help="default: one for each worker's thread")
     check.add_argument("--expect", choices=PROVED, help="refuse any other claim")
@@ -106,7 +107,7 @@ def _run(args: argparse.Namespace) -> tuple[int, str]:
     try:
         entries = run(
             args.instances, out=args.out, timeout=args.timeout, jobs=args.jobs, scheduler=args.scheduler,
-            device=args.device, on_progress=progress.show,
+            device=args.device, arithmetic=args.arithmetic, on_progress=progress.show,
         )  # fmt: skip
     finally:
         if progress.live:
@@ -118,6 +119,8 @@ def _run(args: argparse.Namespace) -> tuple[int, str]:
     left = [f"row {each.row}, {_line(entry)}" for each, entry in entries.items() if not entry.evidence]
     if len(left) > OPEN_SHOWN:
         left[OPEN_SHOWN:] = [f"and {len(left) - OPEN_SHOWN:,} more that are open"]
+    if floats := sum(entry.arithmetic == "float32" for entry in entries.values()):
+        left.insert(0, f"{floats:,} of these {len(entries):,} are about float32 execution")
     where = f"each row's result is in {args.out / RESULTS}"
     return 0, "\n".join([_counts(counts), *left, where, manifest_line(args.out)])
 
@@ -126,8 +129,8 @@ def _check(args: argparse.Namespace) -> tuple[int, str]:
     from .sharding import check_in_shards
 
     check = partial(
-        check_in_shards, args.certificate, network=args.network, query=args.query,
-        scheduler=args.scheduler, shards=args.shards, expect=args.expect,
+        check_in_shards, args.certificate, network=by_name(args.network), query=args.query,
+        arithmetic=args.arithmetic, scheduler=args.scheduler, shards=args.shards, expect=args.expect,
     )  # fmt: skip
     try:
         return verdict(check, args.json)

@@ -10,8 +10,8 @@ from pathlib import Path
 from crownproof_check.errors import InputError
 
 from ..api import verify
-from ..display import as_text
-from ..instances import stored
+from ..display import as_text, remarks
+from ..instances import stored, stored_models
 from ..options import seconds
 from ..result import Result
 from ..scratch import spare_inputs, write_whole
@@ -21,9 +21,10 @@ def result_text(result: Result) -> str:
     """One word, then any counterexample. The competition reads only decimals there, and no comments."""
     if result.witness is None:
         return result.verdict.replace("timed-out", "timeout")
-    inputs = tuple(map(_decimal, result.witness.inputs))
-    bare = replace(result.witness, inputs=inputs, is_float32=True, holds_in_float32=True)
-    return as_text(Result("sat", witness=bare))
+    witness = result.witness
+    tensors = {n: replace(t, values=tuple(map(_decimal, t.values))) for n, t in witness.tensors.items()}
+    bare = replace(witness, inputs=tuple(map(_decimal, witness.inputs)), tensors=tensors)
+    return "\n".join(line for line in as_text(Result("sat", witness=bare)).split("\n") if line[0] != ";")
 
 
 def _decimal(value: Fraction) -> Fraction:
@@ -38,19 +39,20 @@ def main() -> None:
         parser.add_argument(name, type=kind)
     args = parser.parse_args()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("run_instance.sh: terminated"))
-    model, query = stored(Path(), args.model), stored(Path(), args.query)
     try:
-        spare_inputs(args.results, [model, query], "result")
+        models, query = stored_models(Path(), args.model), stored(Path(), args.query)
+        spare_inputs(args.results, [*models.values(), query], "result")
         write_whole(args.results, b"error\n", "result")  # until there is better, so that no old answer stays
-    except InputError as error:
+    except (InputError, ValueError) as error:
         parser.error(str(error))
     try:
-        result = verify(query, network=model, timeout=args.timeout)
+        result = verify(query, network=models, timeout=args.timeout)
     except InputError as error:
         print(f"crownproof: {error}", file=sys.stderr)
         return
     write_whole(args.results, f"{result_text(result)}\n".encode(), "result")
-    print("\n".join(line for line in as_text(result).splitlines() if not line.lstrip().startswith("(")))
+    notes = remarks(result.witness) if result.witness else []
+    print(as_text(replace(result, witness=None)), *(f"; {note}" for note in notes), sep="\n")
 
 
 if __name__ == "__main__":

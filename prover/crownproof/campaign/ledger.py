@@ -8,18 +8,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any, cast
 
 import msgspec
 from msgspec.structs import replace
 
 from crownproof_check import files
 from crownproof_check.bundle import Outcome, file_digest
-from crownproof_check.claims import PROVED
 from crownproof_check.errors import InputError
 from crownproof_check.manifest import Entry
 
-from ..bundle import Bundle
+from ..bundle import Bundle, names_of
 from ..instances import Instance
+from ..interfaces import declared_arithmetic
 from ..scratch import publish
 from ..spreadsheet import write_csv
 from ..weight_files import weight_files
@@ -27,6 +28,7 @@ from ..weight_files import weight_files
 RESULTS = "results.csv"
 JOURNAL = ".crownproof-journal"
 SECTIONS = ("models", "queries", "certificates")
+DECIDED = ("unsat", "sat")  # a bundle may hold `bounds` for the same files, which decide nothing
 REST = 50  # after writing the manifest, wait this many times as long as that took
 _LIMIT = re.compile(r"no answer within (\d+(\.\d+)?(e[-+]\d+)?) s")
 
@@ -39,9 +41,10 @@ def out_of_time(limit: float) -> str:
 class Ledger:
     """Each result goes into a journal at once, and into the manifest when that is next worth writing."""
 
-    def __init__(self, bundle: Bundle, instances: Sequence[Instance]) -> None:
+    def __init__(self, bundle: Bundle, instances: Sequence[Instance], arithmetic: str | None = None) -> None:
         self.bundle, self.folder, self.instances = bundle, bundle.folder, instances
         self.weights = cache(lambda model: tuple(weight_files(self.folder / model)))
+        self.arithmetic = cache(lambda query: arithmetic or declared_arithmetic(query) or "real")
         self._stale, self._due = False, 0.0
         if not bundle.entries and (self.folder / RESULTS).exists():
             raise InputError(f"{self.folder / RESULTS}: this is no bundle's, and would be overwritten")
@@ -52,7 +55,7 @@ class Ledger:
     def record(self, entry: Entry, certificate: Path) -> Entry:
         """Enter a result. The certificate is moved in, unless the entry is open."""
         digest = ""
-        if entry.verdict in PROVED:
+        if entry.verdict in DECIDED:
             entry, digest = replace(entry, evidence=self._certificate_name(entry)), file_digest(certificate)
         with (self.folder / JOURNAL).open("ab") as journal:
             journal.write(msgspec.json.encode((entry, digest)) + b"\n")
@@ -81,8 +84,12 @@ class Ledger:
         yield "row", "requirement", "text", "model", "query", "verdict", "seconds", "certificate", "reason"
         for instance in self.instances:
             entry = self.bundle.entries[instance.name]
+            models = " ".join(
+                f"{name}={file}".removeprefix("=")
+                for name, file in zip(instance.models, entry.networks, strict=False)
+            )
             yield (
-                instance.row, entry.requirement, entry.text, *(entry.networks or [instance.network.name]),
+                instance.row, entry.requirement, entry.text, models or instance.network.name,
                 *(entry.queries or [instance.query.name]), Outcome(entry).status,
                 entry.milliseconds and entry.milliseconds / 1000, entry.evidence, entry.reason,
             )  # fmt: skip
@@ -110,9 +117,7 @@ class Ledger:
 
     def _awaits(self, entry: Entry) -> bool:
         old = self.bundle.entries.get(entry.name)
-        return bool(
-            old and (old.verdict, old.networks, old.queries) == ("pending", entry.networks, entry.queries)
-        )
+        return bool(old and old.verdict == "pending" and _asked(old) == _asked(entry))
 
     def _plan(self) -> None:
         """Give each instance its entry: the earlier result where that still stands, and else `pending`."""
@@ -123,7 +128,7 @@ class Ledger:
         proved = {
             self._question(entry): entry
             for entry in bundle.entries.values()
-            if entry.verdict in PROVED and entry.evidence and bundle.intact(entry.evidence)
+            if entry.verdict in DECIDED and entry.evidence and bundle.intact(entry.evidence)
         }
         before = self._in_use()
         for instance, blank in zip(self.instances, blanks, strict=True):
@@ -138,14 +143,15 @@ class Ledger:
 
     def _blank(self, instance: Instance) -> Entry:
         entry = Entry(
-            name=instance.name, requirement=instance.requirement, text=instance.text, verdict="pending"
-        )
-        for field, source, section in (
-            ("networks", instance.network, "models"),
-            ("queries", instance.query, "queries"),
+            name=instance.name, requirement=instance.requirement, text=instance.text, verdict="pending",
+            arithmetic=cast(Any, self.arithmetic(instance.query)), network_names=names_of(instance.models),
+        )  # fmt: skip
+        for field, sources, section in (
+            ("networks", instance.models.values(), "models"),
+            ("queries", [instance.query], "queries"),
         ):
             try:
-                entry = replace(entry, **{field: [self.bundle.store(source, section)]})
+                entry = replace(entry, **{field: [self.bundle.store(each, section) for each in sources]})
             except InputError as error:
                 entry = replace(entry, verdict="error", reason=printable(str(error)))
         return entry
@@ -154,7 +160,7 @@ class Ledger:
         if old.verdict == "timed-out":
             tried = _LIMIT.match(old.reason)
             return bool(tried and limit is not None and limit <= float(tried[1]))
-        return old.verdict in PROVED and self.bundle.intact(old.evidence or "")
+        return old.verdict in DECIDED and self.bundle.intact(old.evidence or "")
 
     def _inputs(self, entry: Entry) -> list[str]:
         weights = [
@@ -165,7 +171,8 @@ class Ledger:
         return [*entry.networks, *weights, *entry.queries, *entry.data]
 
     def _question(self, entry: Entry) -> tuple[str, ...]:
-        return tuple(self.bundle.digests.get(name, "") for name in self._inputs(entry))
+        setting = [*entry.network_names, *[entry.arithmetic] * (entry.arithmetic != "real")]
+        return (*(self.bundle.digests.get(name, "") for name in self._inputs(entry)), *setting)
 
     def _in_use(self) -> set[str]:
         entries = self.bundle.entries.values()
@@ -173,7 +180,9 @@ class Ledger:
 
     def _retire(self, names: set[str]) -> None:
         """Write the manifest without these files, then remove those that can only be the bundle's copies."""
-        sources = {path.resolve() for each in self.instances for path in (each.network, each.query) if names}
+        sources = {
+            p.resolve() for each in self.instances for p in (*each.models.values(), each.query) if names
+        }
         ours = [name for name in names if name.startswith("certificates/") or self.bundle.intact(name)]
         for name in names:
             self.bundle.digests.pop(name, None)
@@ -188,10 +197,14 @@ class Ledger:
     def _certificate_name(self, entry: Entry) -> str:
         query, model = (
             re.sub(r"[^\w.-]", "_", Path(name.removesuffix(".gz")).stem, flags=re.ASCII)[:80]
-            for name in (*entry.queries, *entry.networks)
+            for name in (entry.queries[0], entry.networks[0])
         )
         own = files.digest(repr((entry.name, self._question(entry))).encode())[:12]
         return f"certificates/{query}--{model}--{own}.json.gz"
+
+
+def _asked(entry: Entry) -> tuple[object, ...]:
+    return entry.networks, entry.network_names, entry.queries, entry.arithmetic
 
 
 def printable(text: str) -> str:

@@ -12,11 +12,10 @@ from typing import Any, get_args
 
 import msgspec
 
-from crownproof_check.bundle import Outcome
 from crownproof_check.errors import InputError
 from crownproof_check.manifest import MANIFEST, Entry
 
-from ..api import Device
+from ..api import Arithmetic, Device
 from ..bundle import open_bundle
 from ..clock import OutOfTime
 from ..display import as_text
@@ -45,22 +44,30 @@ def run(
     jobs: int | None = None,
     scheduler: str | None = None,
     device: Device = "cpu",
+    arithmetic: Arithmetic | None = None,
     on_progress: Callable[[Tally], None] | None = None,
 ) -> dict[Instance, Entry]:
     """Decide the instances, or those of a list file, and return each one's entry in the bundle `out`.
 
     Results that the bundle holds already are kept. `timeout` replaces each instance's own. At most `jobs` run
     at once: on this machine, or on the Dask cluster whose scheduler has the address `scheduler`.
+    `arithmetic` is by default each query's own. Results for float32 stand beside those for the reals.
 
     Raises `InputError` if the list, the folder or the cluster cannot be used. What goes wrong with one
     instance is in its entry.
     """
     if device not in get_args(Device):
         raise ValueError(f"device must be one of {get_args(Device)}, not {device!r}")
+    if arithmetic not in (None, *get_args(Arithmetic)):
+        raise ValueError(f"arithmetic must be one of {get_args(Arithmetic)}, not {arithmetic!r}")
     if jobs is not None and jobs < 1:
         raise ValueError("jobs must be at least 1")
     listed = _listed(instances, Path(out))
-    limited = [each if timeout is None else replace(each, timeout=timeout) for each in listed]
+    mark = " in float32" * (arithmetic == "float32")
+    limited = [
+        replace(each, name=each.name + mark, timeout=each.timeout if timeout is None else timeout)
+        for each in listed
+    ]
     if not all(each.timeout is None or each.timeout > 0 for each in limited):
         raise ValueError("timeout must be a positive number of seconds")
     if device != "cpu" and scheduler is None:
@@ -69,8 +76,8 @@ def run(
     report = on_progress or (lambda _: None)
     with ExitStack() as stack:
         bundle = stack.enter_context(open_bundle(out))
-        ledger = stack.enter_context(closing(Ledger(bundle, limited)))
-        counts = count(bundle.entries[each.name] for each in listed)
+        ledger = stack.enter_context(closing(Ledger(bundle, limited, arithmetic)))
+        counts = count(bundle.entries[each.name] for each in limited)
         report(Tally(counts.copy()))
         if left := [each for each in limited if bundle.entries[each.name].verdict == "pending"]:
             scratch = stack.enter_context(scratch_folder(bundle.folder / MANIFEST, "bundle"))
@@ -79,14 +86,14 @@ def run(
                 entry = None
                 if done:
                     entry = ledger.record(_entry(ledger, left[done.index], done.value), done.output)
-                    counts += Counter({Outcome(entry).status: 1, "pending": -1})
+                    counts = counts + count([entry]) - Counter(pending=1)
                 ledger.write_if_due()
                 report(Tally(counts.copy(), entry))
-    return {each: bundle.entries[each.name] for each in listed}
+    return {each: bundle.entries[each.name + mark] for each in listed}
 
 
 def count(entries: Iterable[Entry]) -> Counter[str]:
-    return Counter(Outcome(entry).status for entry in entries)
+    return Counter("vacuous " * entry.vacuous + entry.verdict for entry in entries)
 
 
 def _listed(instances: str | os.PathLike[str] | Iterable[Instance], out: Path) -> list[Instance]:
@@ -105,10 +112,12 @@ def _listed(instances: str | os.PathLike[str] | Iterable[Instance], out: Path) -
 def _task(ledger: Ledger, instance: Instance, device: str) -> Task:
     """It reads the bundle's copies, so that a file which is edited meanwhile does no harm."""
     entry, folder = ledger.bundle.entries[instance.name], ledger.folder.absolute()
-    (model,), (query,) = entry.networks, entry.queries
-    inputs = Input(folder / model, ledger.weights(model)), Input(folder / query)
+    inputs = [Input(folder / model, ledger.weights(model)) for model in entry.networks]
+    inputs.append(Input(folder / entry.queries[0]))
     seconds = (instance.timeout or math.inf) + GRACE_SECONDS
-    return Task(partial(attempt, instance.timeout, device), inputs, seconds)
+    return Task(
+        partial(attempt, instance.timeout, device, list(instance.models), entry.arithmetic), inputs, seconds
+    )
 
 
 def _entry(ledger: Ledger, instance: Instance, value: Result | Exception) -> Entry:

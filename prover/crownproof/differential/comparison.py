@@ -57,6 +57,10 @@ def diff(
         raise ValueError("a timeout must be a positive number of seconds")
     require_distinct(names)
     listed = [replace(i, timeout=timeout or i.timeout or DEFAULT_SECONDS) for i in read_instances(instances)]
+    if several := [each for each in listed if len(each.models) > 1]:
+        raise InputError(
+            f"{instances}: row {several[0].row} has several models, and a tool is given only one"
+        )
     read = {n: read_results(Path(p), listed, Path(instances).parent) for n, p in (results or {}).items()}
     referee: Referees = lru_cache(1)(lambda instance: Referee(instance.network, instance.query))
     with _folder(out) as folder:
@@ -107,7 +111,7 @@ def _judge(question: _Question, referees: Referees) -> None:
                 if reading := accepted_input(judged):
                     _offer(question, Settlement("sat", source=tool, counterexample=reading), referees)
     except InputError as error:
-        question.known = Settlement(None, str(error))
+        question.known = question.known if question.known.verdict else Settlement(None, str(error))
 
 
 def _offer(question: _Question, new: Settlement, referees: Referees) -> None:
@@ -150,10 +154,17 @@ def _search(
 
 
 def _adopt(question: _Question, entry: Entry, folder: Path, referees: Referees) -> None:
-    if entry.verdict == "sat":
+    if entry.arithmetic != "real":
+        question.known = Settlement(
+            None, f"the query is {entry.arithmetic}, and answers are judged over the reals"
+        )
+    elif entry.verdict == "sat":
         point = read_certificate(folder / str(entry.evidence)).point
-        reading = referees(question.instance).checked(point.exact().rationals() if point else [])[0]
-        _offer(question, Settlement("sat", "", entry.evidence, OURS, reading), referees)
+        try:
+            reading = referees(question.instance).checked(point.exact().rationals() if point else [])[0]
+            _offer(question, Settlement("sat", "", entry.evidence, OURS, reading), referees)
+        except InputError as error:
+            question.known = Settlement(None, str(error))
     elif entry.verdict == "unsat":
         if question.known.verdict:
             raise RuntimeError(f"the checker has accepted both sat and unsat for {entry.name}")

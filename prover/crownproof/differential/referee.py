@@ -13,12 +13,12 @@ from flint import fmpq
 from crownproof_check import files, limits
 from crownproof_check.certificate import Certificate, Numbers, Step
 from crownproof_check.check import File, check, check_witness
-from crownproof_check.errors import InvalidCertificate
+from crownproof_check.errors import InputError, InvalidCertificate
 from crownproof_check.exact import Array, Exact
-from crownproof_check.onnx_reader import read_network
+from crownproof_check.network import HALF
+from crownproof_check.problem import read_problem
 from crownproof_check.query import Constraint
 from crownproof_check.receipt import describe_atom
-from crownproof_check.vnnlib import read_query
 
 from ..doubles import to_float, to_fraction, to_rational
 from ..scratch import publish, scratch_folder, spare_inputs, write_whole
@@ -70,8 +70,22 @@ def accepted_input(judgement: Judgement) -> Reading | None:
 class Referee:
     def __init__(self, network: Path, query: Path) -> None:
         self.paths = network, query
-        self.network = read_network(network)
-        self.query = read_query(query, self.network)
+        self.network, self.query = read_problem(query, network)
+        if self.query.version == 2 and not self._is_plain():
+            raise InputError(
+                f"{query}: of VNN-LIB 2.0, this needs a `real` query on one network, with no hidden node, "
+                "no input that has an initialiser, no product of variables and no equation of two inputs"
+            )
+
+    def _is_plain(self) -> bool:
+        """Whether the first layer is the model's input as a runtime takes it, and the last its output."""
+        inputs = [each for each in self.query.tensors if each.role == "input"]
+        return (
+            self.network.arithmetic == "real"
+            and [list(each.shape) for each in inputs] == self.execution.shapes
+            and sum(len(each.at) for each in inputs) == self.network.layers[0].size
+            and len(self.query.outputs) == self.network.layers[-1].size
+        )
 
     @cached_property
     def execution(self) -> Execution:
@@ -83,6 +97,11 @@ class Referee:
         except Malformed as error:
             return Judgement(False, f"malformed: {error}")
         exact, cause = self.checked(given.inputs)
+        if not exact.holds and self._may_hold(given.inputs):
+            raise InputError(
+                f"{self.paths[0]}: its outputs can only be enclosed, and at this input the query may hold in "
+                "one part of the enclosure and fail in another"
+            )
         floats = self._floats(given.inputs, exact)
         repair = None if exact.holds else next(self._repairs(given.inputs, exact), None)
         return Judgement(exact.holds, cause, exact, _claims(given.outputs, exact, floats), floats, repair)
@@ -121,8 +140,23 @@ class Referee:
         try:
             return self._reading(point, check_witness(self.network, self.query, Exact.of(point)), True), None
         except InvalidCertificate as refusal:
-            outputs = self.network.evaluate(Exact.of(point)).rationals()
-            return self._reading(point, outputs, False), refusal.detail
+            low, high = self._enclosure(point)
+            return self._reading(point, ((low + high) * HALF).rationals(), False), refusal.detail
+
+    def _enclosure(self, point: Point) -> tuple[Exact, Exact]:
+        if self.network.piecewise_linear:
+            return (outputs := self.network.evaluate(Exact.of(point))), outputs
+        try:
+            return self.network.enclose(Exact.of(point))
+        except InvalidCertificate as refusal:
+            raise InputError(f"{self.paths[0]}: it has no value at this input: {refusal.detail}") from None
+
+    def _may_hold(self, point: Point) -> bool:
+        """Whether the query holds if each atom is judged at its best corner of the enclosure."""
+        if self.network.piecewise_linear:
+            return False
+        low, high = ({0: point, self.network.output: end.rationals()} for end in self._enclosure(point))
+        return self.query.holds(lambda atom: atom.holds(high, low))
 
     def _reading(self, point: Point, outputs: Point, holds: bool) -> Reading:
         def slack(margin: Margin | None) -> Slack | None:
@@ -162,7 +196,7 @@ class Referee:
     def _rounded_atom(self, atom: Constraint) -> Constraint:
         if not (rounded := _exactly(self._round([atom.constant, *atom.terms.values()]))):
             return atom
-        return Constraint(dict(zip(atom.terms, rounded[1:], strict=True)), rounded[0], atom.strict)
+        return Constraint(dict(zip(atom.terms, rounded[1:], strict=True)), rounded[0], atom.strict, atom.ball)
 
     def _boxes(self, point: Point, exact: Reading) -> Iterator[Sides]:
         """Of the disjuncts whose input set holds the point, and of those that it misses least."""

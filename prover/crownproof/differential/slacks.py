@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from flint import fmpq
 
+from crownproof_check.exact import Exact
 from crownproof_check.query import Clause, Constraint, Query
 
 
@@ -43,7 +44,7 @@ def best_branch(
 
     def single(number: int) -> Branch:
         atom = query.atoms[number]
-        value = _margin(atom, values)
+        value = margin_of(atom, values)
         margin = Margin(value, value > 0 if atom.strict else value >= 0, number)
         return Branch([number], margin, None) if atom.on_inputs else Branch([number], None, margin)
 
@@ -59,5 +60,9 @@ def best_branch(
     return visit(query.root)
 
 
-def _margin(atom: Constraint, values: Mapping[int, Sequence[fmpq]]) -> fmpq:
+def margin_of(atom: Constraint, values: Mapping[int, Sequence[fmpq]]) -> fmpq:
+    """For an l2 ball it is in squares: the radius's, less the distance's."""
+    if ball := atom.ball:
+        moves = Exact.of([values[0][index] for index in ball.at.tolist()]) - ball.centre
+        return ball.radius**ball.norm - sum((abs(each) ** ball.norm for each in moves.rationals()), fmpq(0))
     return -sum((c * values[layer][index] for (layer, index), c in atom.terms.items()), atom.constant)

@@ -1,7 +1,5 @@
 """Writes a query in VNN-LIB 2.0, over the reals and with the same meaning, for solvers that read no other."""
 
-from collections.abc import Sequence
-from fractions import Fraction
 from math import gcd, lcm
 from pathlib import Path
 
@@ -10,7 +8,7 @@ import numpy as np
 from crownproof_check.errors import InputError
 from crownproof_check.query import Clause, Constraint, Query, Variable
 
-from ..display import exactly
+from ..display import bracketed, word
 from ..doubles import to_fraction
 from .referee import Referee
 
@@ -18,6 +16,8 @@ from .referee import Referee
 def translated(network: Path, query: Path, name: str) -> str:
     """`name` is the network's."""
     referee = Referee(network, query)
+    if any(atom.ball for atom in referee.query.atoms):
+        raise InputError("the standard has no norms")
     outputs = referee.execution.run(np.zeros(referee.network.layers[0].size))
     if outputs is None:
         raise InputError(f"{network.name}: it cannot be run, so the shapes of its outputs are not known")
@@ -29,8 +29,8 @@ def translated(network: Path, query: Path, name: str) -> str:
         elements = []
         for number, shape in enumerate(shapes):
             tensor = letter + str(number) * (len(shapes) > 1)
-            lines.append(f"    (declare-{role} {tensor} real {_brackets(shape)})")
-            elements += [tensor + _brackets(index) * bool(shape) for index in np.ndindex(*shape)]
+            lines.append(f"    (declare-{role} {tensor} real {bracketed(shape)})")
+            elements += [tensor + bracketed(index) * bool(shape) for index in np.ndindex(*shape)]
         names |= {(layer, index): element for index, element in enumerate(elements)}
     assertions = (f"(assert {part})" for part in _parts(referee.query, referee.query.root, names))
     return "\n".join([*lines, ")", *assertions, ""])
@@ -55,17 +55,9 @@ def _atom(atom: Constraint, names: dict[Variable, str]) -> str:
     relation = ("<" if sign > 0 else ">") + "=" * (not atom.strict)
     if not constant and sorted(terms.values()) == [-1, 1]:
         return f"({relation} {' '.join(sorted(terms, key=lambda name: -terms[name]))})"
-    products = [name if factor == 1 else f"(* {_number(factor)} {name})" for name, factor in terms.items()]
-    return f"({relation} {_joined('+', products or ['0.0'])} {_number(-constant)})"
-
-
-def _number(value: Fraction) -> str:
-    return exactly(value) + ".0" * (value.denominator == 1)
+    products = [name if factor == 1 else f"(* {word(factor)} {name})" for name, factor in terms.items()]
+    return f"({relation} {_joined('+', products or ['0.0'])} {word(-constant)})"
 
 
 def _joined(operator: str, parts: list[str]) -> str:
     return parts[0] if len(parts) == 1 else f"({operator} {' '.join(parts)})"
-
-
-def _brackets(numbers: Sequence[int]) -> str:
-    return f"[{','.join(map(str, numbers))}]"

@@ -9,7 +9,7 @@ from crownproof_check.errors import InputError
 from crownproof_check.manifest import MANIFEST
 from crownproof_check.statistics.check import Files, paths_of
 
-from ..bundle import Bundle
+from ..bundle import Bundle, Networks, files_of
 from ..scratch import scratch_folder, spare_inputs, write_whole
 from ..spreadsheet import write_csv
 from ..weight_files import weight_files
@@ -20,15 +20,15 @@ from .page import render
 
 
 def report(
-    evidence: File, *, network: Files = (), query: Files = (), data: Files = (),
-    out: File = "report.html", csv: File | None = None, jobs: int = 1,
+    evidence: File, *, network: Networks = (), query: Files = (), data: Files = (),
+    arithmetic: str | None = None, out: File = "report.html", csv: File | None = None, jobs: int = 1,
 ) -> Report:  # fmt: skip
     """Check a bundle, a certificate or a statistical record, and write what was found as one HTML file.
 
     Evidence that is invalid gets a report too: look at `status`, which is the checker's exit status.
     Raises `InputError`, and writes nothing, if there is no verdict.
     """
-    source, (networks, queries, tables) = Path(evidence), map(paths_of, (network, query, data))
+    source, networks, queries, tables = Path(evidence), files_of(network), paths_of(query), paths_of(data)
     targets = [Path(path) for path in (out, csv) if path is not None]
     if jobs < 1:
         raise InputError("jobs must be at least 1")
@@ -45,9 +45,9 @@ def report(
     try:
         with recording() as margins:
             found = (
-                examine_bundle(source, jobs)
+                examine_bundle(source, arithmetic, jobs)
                 if source.is_dir()
-                else examine_file(source, networks, queries, tables, jobs)
+                else examine_file(source, network, queries, tables, arithmetic, jobs)
             )
             exhibits = exhibits_of(found, margins, jobs)
     except InputError:

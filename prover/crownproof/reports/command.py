@@ -5,7 +5,9 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from crownproof_check.cli import add_file_options, usable_cores
+from crownproof_check.cli import usable_cores
+
+from ..options import add_evidence_options, evidence_options
 
 
 def add(commands: Any) -> None:
@@ -18,7 +20,7 @@ def add(commands: Any) -> None:
     parser.add_argument(
         "evidence", type=Path, metavar="DIR_OR_CERTIFICATE", help="a bundle, a certificate or a record"
     )
-    add_file_options(parser)
+    add_evidence_options(parser)
     parser.add_argument(
         "--out", type=Path, default="report.html", metavar="FILE", help="default: report.html"
     )
@@ -30,10 +32,7 @@ def add(commands: Any) -> None:
 def _run(args: argparse.Namespace) -> tuple[int, str]:
     from .api import report
 
-    found = report(
-        args.evidence, network=args.network, query=args.query, data=args.data,
-        out=args.out, csv=args.csv, jobs=args.jobs,
-    )  # fmt: skip
+    found = report(args.evidence, **evidence_options(args), out=args.out, csv=args.csv, jobs=args.jobs)
     counts = Counter(each.verdict for each in found.requirements)
     tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
     refused = [f"{item.entry.name!r}: {item.fault!r}" for item in found.items if item.fault and found.bundle]

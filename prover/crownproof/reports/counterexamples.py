@@ -10,13 +10,14 @@ import onnx
 from flint import fmpq
 
 from crownproof_check import files, limits
-from crownproof_check.check import check_witness
+from crownproof_check.check import judge_witness
 from crownproof_check.exact import Array, Exact
 from crownproof_check.network import Network
 from crownproof_check.query import Constraint, Query
 from crownproof_check.receipt import describe_atom
 from crownproof_check.statistics.decimals import near
 
+from ..differential.slacks import margin_of
 from ..doubles import to_float
 from .charts import shorten, tame
 from .markup import png
@@ -34,18 +35,21 @@ class Layout:
 
 @dataclass(frozen=True)
 class Counterexample:
-    inputs: list[tuple[int, str, str, str, float]]  # index, lower, value, upper, and place from 0 to 1
-    outputs: list[str]
+    inputs: list[tuple[str, str, str, str, float]]  # name, lower, value, upper, and place from 0 to 1
+    outputs: list[tuple[str, str]]  # name and value
     atoms: list[tuple[str, str]]  # those that are no bounds on single inputs, each with its slack
     totals: tuple[int, int, int]  # of those three, whose lists may be cut short
     summary: str
     images: list[tuple[str, str]]  # caption and URI
     layout: str
+    remark: str  # on the outputs, unless they are exact and real
 
 
 def counterexample(point: Exact, network: Network, query: Query, shape: Sequence[int]) -> Counterexample:
-    inputs, outputs = point.rationals(), check_witness(network, query, point)
-    values = {0: inputs, network.output: outputs}
+    inputs, (last, replayed) = point.rationals(), judge_witness(network, query, point)
+    values = {0: inputs, network.output: last}
+    outputs = [(t.layer, index) for t in query.tensors if t.role != "input" for index in t.at]
+    enclosed = "" if network.piecewise_linear else "the middle of an enclosure that satisfies the query"
     lows, highs, others = dict[int, fmpq](), dict[int, fmpq](), []
     for atom in _atoms_met(query, values):
         if side := atom.box_side():
@@ -58,21 +62,27 @@ def counterexample(point: Exact, network: Network, query: Query, shape: Sequence
     layout = image_layout(shape)
     shown = ROWS if layout is None else ROWS_BESIDE_A_GUESS * layout.guessed
     return Counterexample(
-        inputs=[(i, *_row(*each)) for i, each in enumerate(box[:shown])],
-        outputs=[_decimal(y, DIGITS) for y in outputs[:ROWS]],
+        inputs=[(query.name((0, i)), *_row(*each)) for i, each in enumerate(box[:shown])],
+        outputs=[(query.name(each), _decimal(last[each[1]], DIGITS)) for each in outputs[:ROWS]],
         atoms=[
-            (shorten(describe_atom(atom, query), 400), _decimal(_slack(atom, values), 6))
+            (shorten(describe_atom(atom, query), 400), _decimal(margin_of(atom, values), 6))
             for atom in others[:ROWS]
         ],
         totals=(len(inputs), len(outputs), len(others)),
         summary=_summary(box),
         images=_images(box, layout) if layout else [],
         layout=_describe(layout) if layout else "",
+        remark="in float32, summed from left to right" if replayed else enclosed,
     )
 
 
-def input_shape(model: Path) -> list[int]:
-    """Of a model that the checker has read. With several inputs there is none."""
+def input_shape(models: Mapping[str, Path], query: Query) -> list[int]:
+    """Of a problem that the checker has read. With several inputs there is none, unless they are equal."""
+    if query.version == 2:
+        one, *others = (each for each in query.tensors if each.role == "input")
+        whole = all(list(each.at) == list(range(math.prod(one.shape))) for each in (one, *others))
+        return list(one.shape) if whole else []
+    (model,) = models.values()
     graph = onnx.load_model_from_string(bytes(files.content(model, limits.MODEL_BYTES))).graph
     constants = {tensor.name for tensor in graph.initializer}
     first, *more = (each for each in graph.input if each.name not in constants)
@@ -103,10 +113,6 @@ def _atoms_met(query: Query, values: Mapping[int, Sequence[fmpq]]) -> list[Const
         for disjuncts in (query.disjunctions[number] for number in clause.disjunctions):
             waiting.append(next(each for each in disjuncts if query.holds(lambda a: a.holds(values), each)))
     return [query.atoms[number] for number in sorted(numbers)]
-
-
-def _slack(atom: Constraint, values: Mapping[int, Sequence[fmpq]]) -> fmpq:
-    return -sum((c * values[layer][index] for (layer, index), c in atom.terms.items()), atom.constant)
 
 
 def _decimal(value: fmpq, digits: int) -> str:

@@ -1,7 +1,6 @@
 """The pictures and tables of each entry that the checker has accepted. A refused one gets none."""
 
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from pathlib import Path
 
 from msgspec import Raw
@@ -10,11 +9,10 @@ from crownproof_check.certificate import Certificate, claim_of, decode, read_cer
 from crownproof_check.check import cheap_memory
 from crownproof_check.claims import PROVED
 from crownproof_check.errors import InputError
-from crownproof_check.onnx_reader import read_network
+from crownproof_check.problem import read_problem
 from crownproof_check.statistics import records
 from crownproof_check.statistics.check import read_evidence
 from crownproof_check.statistics.evidence import Evidence
-from crownproof_check.vnnlib import read_query
 from crownproof_check.workers import run_all
 
 from .charts import Figure
@@ -33,16 +31,21 @@ class Exhibit:
 
 def exhibits_of(found: Report, recorder: Recorder, jobs: int) -> dict[int, Exhibit]:
     """By the number of the entry."""
-    items = sorted((item for item in found.items if item.receipt), key=lambda item: item.entry.networks)
-    jobs, network_at = max(1, min(jobs, len(items))), lru_cache(1)(read_network)
+    items = [item for item in found.items if item.receipt]
+    jobs = max(1, min(jobs, len(items)))
 
     def certificate(item: Item, path: Path) -> Exhibit:
-        model, proof = found.root / item.entry.networks[0], read_certificate(path)
-        query = read_query(found.root / item.entry.queries[0], network := network_at(model))
-        if (network.digest, query.digest) != (item.receipt.digests["model"], item.receipt.digests["query"]):
+        entry, proof = item.entry, read_certificate(path)
+        models = entry.models(found.root)
+        network, query = read_problem(found.root / entry.queries[0], models, entry.arithmetic)
+        if not {network.digest, *network.others.values(), query.digest} <= {*item.receipt.digests.values()}:
             raise InputError(f"{path}: its model or its query changed after it was checked")
         if proof.claim == "sat" and proof.point:
-            return Exhibit([], counterexample(proof.point.exact(), network, query, input_shape(model)))
+            return Exhibit(
+                [], counterexample(proof.point.exact(), network, query, input_shape(models, query))
+            )
+        if proof.lower and proof.upper:
+            query = query.beyond(proof.lower.exact().rationals(), proof.upper.exact().rationals())
         return Exhibit(proof_figures(proof, query, recorder))
 
     def draw(item: Item) -> Exhibit:

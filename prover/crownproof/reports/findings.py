@@ -10,7 +10,7 @@ from crownproof_check.claims import PROVED
 from crownproof_check.errors import InvalidCertificate
 from crownproof_check.manifest import Entry
 
-from ..bundle import check_evidence
+from ..bundle import Networks, check_evidence, files_of, setting_of
 
 # From the weakest to the strongest. A checked counterexample settles a requirement whatever else it has.
 VERDICTS = {
@@ -18,6 +18,7 @@ VERDICTS = {
     "invalid": "The checker refuses the evidence, so nothing is shown.",
     "open": "There is no evidence either way.",
     "vacuous": "True, but empty: the input set is empty, or a record abstains or has an infinite bound.",
+    "bounded": "Proved bounds on the outputs. No requirement was checked against them.",
     "conditional": "A statistical guarantee that rests on votes which the checker did not replay.",
     "statistical": "Holds with a stated probability, if the assumptions about the data do.",
     "holds": "Proved in exact arithmetic, for every input that the query allows.",
@@ -42,9 +43,10 @@ class Item:
     @property
     def answer(self) -> str:
         """The first line that the checker prints for it, or what an open entry calls itself."""
-        if self.receipt:
-            return _first_line(self.receipt)
-        return "invalid" if self.fault else self.entry.verdict
+        if self.fault:
+            return "invalid"
+        said = _first_line(self.receipt) if self.receipt else self.entry.verdict
+        return said + " in float32" * (self.entry.arithmetic == "float32")
 
     @property
     def detail(self) -> str:
@@ -87,6 +89,10 @@ class Report:
         return {"valid": 0, "invalid": 1, "conditional": 3}[self.verdict.split()[0]]
 
     @property
+    def has_float32(self) -> bool:
+        return any(item.entry.arithmetic == "float32" for item in self.items)
+
+    @property
     def root(self) -> Path:
         """Where the entries' file names start."""
         return self.source if self.bundle else Path()
@@ -106,9 +112,9 @@ def weakest(verdicts: Iterable[str]) -> str:
     return min(verdicts, key=list(VERDICTS).index)
 
 
-def examine_bundle(folder: Path, jobs: int) -> Report:
+def examine_bundle(folder: Path, arithmetic: str | None, jobs: int) -> Report:
     try:
-        audit = audit_bundle(folder, jobs=jobs)
+        audit = audit_bundle(folder, arithmetic=arithmetic, jobs=jobs)
     except InvalidCertificate as refusal:
         return Report(folder, "invalid", [], [str(refusal)])
     items = [_item(number, outcome, folder) for number, outcome in enumerate(audit.outcomes, 1)]
@@ -119,19 +125,20 @@ def examine_bundle(folder: Path, jobs: int) -> Report:
 
 
 def examine_file(
-    path: Path, networks: list[Path], queries: list[Path], data: list[Path], jobs: int
+    path: Path, network: Networks, queries: list[Path], data: list[Path], arithmetic: str | None, jobs: int
 ) -> Report:
     receipt, faults = None, []
     try:
-        receipt = check_evidence(path, networks, queries, data, jobs)
+        receipt = check_evidence(path, network, queries, data, arithmetic, jobs)
     except InvalidCertificate as refusal:
         faults = [str(refusal)]
     entry = Entry(
         name=path.name, verdict=receipt.claim if receipt else "", evidence=str(path),
-        networks=list(map(str, networks)), queries=list(map(str, queries)), data=list(map(str, data)),
+        networks=list(map(str, files_of(network))), queries=list(map(str, queries)),
+        data=list(map(str, data)), **setting_of(receipt, network),
     )  # fmt: skip
     item = _item(1, Outcome(entry, receipt, *faults), Path())
-    return Report(path, item.answer, [item], faults, bundle=False)
+    return Report(path, _first_line(receipt or "invalid"), [item], faults, bundle=False)
 
 
 def _first_line(answer: object) -> str:
@@ -143,10 +150,10 @@ def _item(number: int, outcome: Outcome, root: Path) -> Item:
     if not receipt:
         return Item(number, entry, "invalid" if outcome.fault else "open", fault=outcome.fault)
     path = root / str(entry.evidence)
-    if receipt.claim in PROVED:
-        verdict = "violated" if receipt.claim == "sat" else "vacuous" if receipt.vacuous else "holds"
-    elif receipt.vacuous:
+    if receipt.vacuous:
         verdict = "vacuous"
+    elif receipt.claim in PROVED:
+        verdict = {"sat": "violated", "unsat": "holds", "bounds": "bounded"}[receipt.claim]
     else:
         verdict = "conditional" if receipt.conditional else "statistical"
     return Item(number, entry, verdict, receipt, digest=file_digest(path))

@@ -31,13 +31,21 @@ class Claim:
             return first.receipt.guarantees[0] if count == 1 else f"The guarantees of {count:,} records hold"
         if first.entry.verdict in PROVED or (first.entry.queries and not first.entry.data):
             names = [name.rpartition("/")[2] for name in first.entry.queries]
-            return f"No input satisfies {', '.join(names) if count == 1 else f'any of {count:,} queries'}"
+            where = " in float32" * (first.entry.arithmetic == "float32")
+            if first.entry.verdict == "bounds":
+                sets = f"the input set of {names[0]}" if names and count == 1 else f"{count:,} input set(s)"
+                return f"The outputs are within their bounds on {sets}{where}"
+            return (
+                f"No input satisfies {', '.join(names) if count == 1 else f'any of {count:,} queries'}{where}"
+            )
         return f"{first.entry.name if count == 1 else f'Each of {count:,} entries'} supports its requirement"
 
     @property
     def evidence(self) -> str:
         first, count = self.items[0], len(self.items)
-        noun = {"violated": "counter\xadexample", "holds": "proof"}.get(self.verdict, "record")
+        noun = {"violated": "counter\xadexample", "holds": "proof", "bounded": "proof"}.get(
+            self.verdict, "record"
+        )
         return f"{count:,} checked {noun}s" if count > 1 else f"Checked {noun}, {first.label}"
 
 

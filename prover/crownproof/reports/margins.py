@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
 import numpy as np
 from flint import fmpq
 from msgspec import Raw
@@ -74,6 +75,6 @@ def recording() -> Iterator[Recorder]:
 
 
 def _key(proof: Certificate[Raw]) -> str:
-    digest = hashlib.sha256(repr((proof.network, proof.external, proof.query)).encode())
+    digest = hashlib.sha256(msgspec.json.encode(msgspec.structs.replace(proof, steps=Raw(b"[]"))))
     digest.update(memoryview(proof.steps))
     return digest.hexdigest()

@@ -109,6 +109,8 @@ def _part(
         claim, output = claim_of(document), 0
         if claim == "unsat":
             proof = decode(document, Certificate[Raw])
+            if proof.arithmetic != "real" or proof.others:
+                raise InputError(f"{given}: a part must be about one model, over the reals")
             model = evidence.network(Model(proof.network, proof.external))
             atoms = evidence.query(proof.query, model).atoms
             outputs = {index for atom in atoms for layer, index in atom.terms if layer}

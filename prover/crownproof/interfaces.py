@@ -1,0 +1,21 @@
+"""What a query declares, found without reading its assertions."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from crownproof_check import files, limits
+from crownproof_check.declarations import Declarations
+from crownproof_check.errors import InputError
+from crownproof_check.forms import Text
+
+
+def declared_arithmetic(query: Path) -> str | None:
+    """That of a 2.0 query's first network. Faults are left to whoever reads the whole query."""
+    declared = Declarations(None)
+    with suppress(InputError, ValueError):
+        text = bytes(files.content(query, limits.QUERY_BYTES)).decode("utf-8-sig", errors="replace")
+        for form in Text().forms(text, lambda _: None) if "declare-network" in text else ():
+            declared.declare(form, False)
+            if declared.networks:
+                break
+    return declared.arithmetic
