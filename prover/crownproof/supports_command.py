@@ -39,7 +39,7 @@ def _run(args: argparse.Namespace) -> tuple[int, str]:
 
 
 def _from_the_reader(flag: str) -> list[str]:
-    from crownproof_check.onnx_reader import OPERATORS, OPSETS, REAL_ONLY
+    from crownproof_check.support import OPERATORS, OPSETS, REAL_ONLY
 
     if flag == "--onnx-opset-versions":
         return [str(OPSETS[0]), str(OPSETS[-1])]
