@@ -1,7 +1,7 @@
 """A second checker, written from certs/SPEC.md alone, on `Fraction` and plain loops.
 
-It borrows the package's readers for the model and the query, and none of its rules or arithmetic.
-It does not enforce the limits on file sizes.
+It borrows the package's readers for the model and the query, with their run from left to right, and none of
+its rules or arithmetic. It does not enforce the limits on sizes.
 """
 
 import gzip
@@ -10,13 +10,18 @@ import math
 import re
 import zlib
 from collections import Counter, defaultdict
+from copy import copy
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
-from crownproof_check.onnx_reader import read_network
-from crownproof_check.vnnlib import read_query
+import numpy as np
+from flint import fmpq
+
+from crownproof_check.exact import Exact
+from crownproof_check.problem import read_problem
+from naive_curves import Curve, clamp, partner
 
 
 class Refused(Exception):
@@ -36,6 +41,10 @@ def ceil(grid, value):
     return -floor(grid, -value)
 
 
+def bits(digits, size):
+    return max(0, digits - 1 - size.numerator.bit_length() + size.denominator.bit_length())
+
+
 # Sections 2 and 3: the network and the query
 
 
@@ -53,14 +62,42 @@ class Term(NamedTuple):
                     if output >= 0:
                         yield variable, weight, output
 
+    def ceiling(self, sizes):
+        """The term with the ceiling of W, applied to the sizes of its source's outputs."""
+        grid = bits(24, max(sum(map(abs, row)) for row in self.weights))
+        total = defaultdict(Fraction)
+        for variable, weight, output in self.products(self.weights):
+            total[variable] += ceil(grid, abs(weight)) * sizes[output]
+        return total
+
 
 class Layer(NamedTuple):
     bias: list
     relu: bool
     terms: list
+    curve: Curve | None = None
+    error: list | None = None  # (share, base) for each variable
 
     def f(self, z):
         return max(z, Fraction(0)) if self.relu else z
+
+    def outputs(self, z):
+        return [self.curve.f(*pair) for pair in paired(z)] if self.curve else list(map(self.f, z))
+
+    def ranges(self, sides):
+        if not self.curve:
+            return [(self.f(low), self.f(high)) for low, high in sides]
+        need(all(self.curve.defined(*side) for side in sides), "curve.domain")
+        return [self.curve.range(*pair) for pair in paired(sides)]
+
+    def errors(self, sizes, grid=None):
+        """The bound on each |e|, rounded as in step 7 of the walk. `sizes` has each source's m."""
+        fine = None if grid is None else grid + 16
+        sums = [term.ceiling(sizes[term.source]) for term in self.terms if self.error]
+        return [
+            ceil(fine, base) + sum(ceil(fine, share * ceil(grid, y[i])) for y in sums)
+            for i, (share, base) in enumerate(self.error or [(0, Fraction(0))] * len(self.bias))
+        ]
 
     def linear(self, outputs, change=lambda weight: weight):
         total = [Fraction(0)] * len(self.bias)
@@ -68,6 +105,43 @@ class Layer(NamedTuple):
             for variable, weight, output in term.products(term.weights):
                 total[variable] += change(weight) * outputs[term.source][output]
         return total
+
+
+def paired(values):
+    """Each variable's value with its partner's, which matters only to a product."""
+    return [(value, values[partner(i, len(values))]) for i, value in enumerate(values)]
+
+
+def magnitudes(ranges):
+    return [max(map(abs, ends)) for ends in ranges]
+
+
+class Ball(NamedTuple):
+    p: int
+    centre: dict  # by input
+    radius: Fraction
+
+    def g(self, point):
+        return sum(abs(point[i] - c) ** self.p for i, c in self.centre.items()) - self.radius**self.p
+
+    def moved(self, grid):
+        growth = 0 if grid is None else Fraction(len(self.centre), 2**grid)
+        return Ball(self.p, {i: floor(grid, c) for i, c in self.centre.items()}, self.radius + growth)
+
+    def least(self, kappa, i, low, high, slope):
+        c = self.centre[i]
+        if self.p == 1:
+            points = [low, high, clamp(c, low, high)]
+        elif slope + 2 * kappa * (low - c) > 0:
+            points = [low]
+        else:
+            points = [high if slope + 2 * kappa * (high - c) < 0 else c - slope / (2 * kappa)]
+        return min(slope * z + kappa * abs(z - c) ** self.p for z in points)
+
+
+class Clause(NamedTuple):
+    atoms: set
+    disjunctions: set
 
 
 class Constraint(NamedTuple):
@@ -78,6 +152,7 @@ class Constraint(NamedTuple):
     strict: bool
     outputs: dict = {}  # noqa: RUF012
     bits: dict = {}  # noqa: RUF012
+    ball: Ball | None = None
 
     def layers(self):
         return [layer for layer, _ in [*self.terms, *self.outputs, *self.bits]]
@@ -89,8 +164,11 @@ class Constraint(NamedTuple):
     def mentions_output(self):
         return any(layer > 0 for layer, _ in self.terms)
 
-    def holds(self, z):
-        g = self.constant + sum(c * z[layer][index] for (layer, index), c in self.terms.items())
+    def holds(self, boxes):
+        """Throughout these intervals, of which those of layer 0 are points."""
+        g = self.constant + sum(max(c * z for z in boxes[k][i]) for (k, i), c in self.terms.items())
+        if self.ball:
+            g = self.ball.g([low for low, _ in boxes[0]])
         return g < 0 if self.strict else g <= 0
 
 
@@ -98,33 +176,86 @@ def fraction(rational):
     return Fraction(int(rational.p), int(rational.q))
 
 
+def fractions(array):
+    return list(map(fraction, array.rationals()))
+
+
 def copy_layer(layer):
     terms = []
     for term in layer.terms:
-        flat, width = [fraction(w) for w in term.weights.rationals()], term.weights.num.shape[1]
+        flat, width = fractions(term.weights), term.weights.num.shape[1]
         rows = [flat[start : start + width] for start in range(0, len(flat), width)]
         terms.append(Term(term.source, rows, term.reads.tolist(), term.writes.tolist()))
-    return Layer([fraction(b) for b in layer.bias.rationals()], layer.relu, terms)
+    curve = layer.curve and Curve(layer.curve.name, layer.curve.exponent)
+    error = layer.error and list(zip(fractions(layer.error.share), fractions(layer.error.base), strict=True))
+    return Layer(fractions(layer.bias), layer.relu, terms, curve, error)
+
+
+def copy_atom(atom):
+    if ball := atom.ball:
+        centre = dict(zip(ball.at.tolist(), fractions(ball.centre), strict=True))
+        return Constraint({}, Fraction(0), False, ball=Ball(ball.norm, centre, fraction(ball.radius)))
+    return Constraint({v: fraction(c) for v, c in atom.terms.items()}, fraction(atom.constant), atom.strict)
 
 
 class Problem:
-    def __init__(self, network, query):
-        network = read_network(Path(network))
-        query = read_query(Path(query), network)
+    def __init__(self, network, query, arithmetic=None):
+        network, query = read_problem(query, network, arithmetic)
         self.digests = {"network": network.digest, "external": network.external, "query": query.digest}
+        self.digests["others"] = network.others
+        self.arithmetic, self.replay = network.arithmetic, network.replay
         self.layers = [copy_layer(layer) for layer in network.layers]
-        self.root, self.disjunctions = query.root, query.disjunctions
-        self.atoms = [
-            Constraint({v: fraction(c) for v, c in atom.terms.items()}, fraction(atom.constant), atom.strict)
-            for atom in query.atoms
-        ]
+        self.root, self.disjunctions, self.outputs = query.root, query.disjunctions, query.outputs
+        self.atoms = [copy_atom(atom) for atom in query.atoms]
 
-    def evaluate(self, point):
+    def evaluate(self, point, error=lambda bound: 0):
+        """Each layer's z. `error` chooses each e, given the bound on its size."""
         z, a = [point], [point]
         for layer in self.layers[1:]:
-            z.append([b + t for b, t in zip(layer.bias, layer.linear(a), strict=True)])
-            a.append([layer.f(value) for value in z[-1]])
+            errors = map(error, layer.errors([list(map(abs, each)) for each in a]))
+            z.append(list(map(sum, zip(layer.bias, layer.linear(a), errors, strict=True))))
+            a.append(layer.outputs(z[-1]))
         return z
+
+    def enclosure(self, point):
+        context = Context(self, (), boxes=(Box(tuple((x, x) for x in point), None),))
+        for k in range(1, len(self.layers)):
+            (context,) = context.interval({"layer": k})
+        return [box.sides for box in context.boxes]
+
+    def run(self, point):
+        """The first and last layers of the run from left to right, as intervals."""
+        last = fractions(self.replay(Exact.of([fmpq(x.numerator, x.denominator) for x in point])))
+        return {0: [(x, x) for x in point], len(self.layers) - 1: [(y, y) for y in last]}
+
+    def is_witness(self, point):
+        for way in (self.enclosure, self.run) if self.replay else (self.enclosure,):
+            try:
+                boxes = way(point)
+            except Exception:  # an overflow or a division by zero shows nothing
+                if not self.replay:
+                    raise
+                continue
+            if self.holds(self.root, lambda atom, boxes=boxes: atom.holds(boxes)):
+                return True
+        return False
+
+    def beyond(self, lower, upper):
+        """The problem that the steps of a claim `bounds` refute."""
+
+        def kept(clause):
+            return Clause(
+                {n for n in clause.atoms if not self.atoms[n].mentions_output()}, clause.disjunctions
+            )
+
+        other = copy(self)
+        other.atoms = list(self.atoms)
+        for y, low, high in zip(self.outputs, lower, upper, strict=False):
+            other.atoms += [Constraint({y: 1}, -low, True), Constraint({y: -1}, high, True)]
+        sides = [Clause({n}, set()) for n in range(len(self.atoms), len(other.atoms))]
+        other.disjunctions = [*(list(map(kept, parts)) for parts in self.disjunctions), sides]
+        other.root = Clause(kept(self.root).atoms, {*self.root.disjunctions, len(self.disjunctions)})
+        return other
 
     def holds(self, clause, judge):
         return all(judge(self.atoms[n]) for n in clause.atoms) and all(
@@ -176,8 +307,9 @@ def is_phase(value):
 
 
 def lines_up(sparse):
-    at, by = sparse["at"], sparse.get("by")
-    return 0 < len(at) == len(set(at)) == len(sparse["values"]) and (by is None or len(by) == len(at))
+    at, lists = sparse["at"], [sparse["values"], sparse.get("by")]
+    lists += [sparse[name]["values"] for name in ("slopes", "across") if sparse.get(name)]
+    return 0 < len(at) == len(set(at)) and all(each is None or len(each) == len(at) for each in lists)
 
 
 is_index, is_exponent, is_digest = natural(2**53 - 1), natural(1200), text("[0-9a-f]{64}")
@@ -191,8 +323,13 @@ MULTIPLIERS = dict.fromkeys(WEIGHTS, nullable(is_sparse)) | {"alpha": is_hints, 
 is_bounds = nullable(
     record(AT | VALUES, SCALE | {"by": nullable(list_of(record({}, MULTIPLIERS)))}, lines_up)
 )
+is_numbers = record(VALUES, SCALE)
+is_planes = nullable(
+    record(AT | VALUES | {"slopes": is_numbers}, SCALE | {"across": nullable(is_numbers)}, lines_up)
+)
 STEPS = {
     "interval": (LAYER, GRID),
+    "lines": (LAYER, GRID | {"lower": is_planes, "upper": is_planes}),
     "lemma": (LAYER, GRID | {"lower": is_bounds, "upper": is_bounds}),
     "split": (LAYER | INDEX, SCALE | {"value": is_number}),
     "cut": ({"name": is_index}, dict.fromkeys(CUT_PARTS, is_hints) | SCALE | {"value": is_number}),
@@ -215,13 +352,15 @@ is_certificate = record(
     {
         "format": text("crownproof"),
         "version": lambda value: type(value) is int and value == 1,
-        "claim": text("sat|unsat"),
+        "claim": text("sat|unsat|bounds"),
         "network": is_digest,
         "query": is_digest,
         "steps": list_of(is_step),
     },
-    {"external": map_of(lambda name: True, is_digest), "point": nullable(record(VALUES, SCALE))},
-    lambda value: value["claim"] == "unsat" or (value.get("point") is not None and not value["steps"]),
+    dict.fromkeys(["external", "others"], map_of(lambda name: True, is_digest))
+    | dict.fromkeys(["point", "lower", "upper"], nullable(is_numbers))
+    | {"arithmetic": text("real|float32")},
+    lambda value: value["claim"] != "sat" or (value.get("point") is not None and not value["steps"]),
 )
 
 
@@ -241,6 +380,10 @@ def entries(sparse):
     return {} if sparse is None else dict(zip(sparse["at"], numbers(sparse), strict=True))
 
 
+def is_float32(value):
+    return abs(value) <= np.finfo(np.float32).max.item() and np.float32(float(value)).item() == value
+
+
 def hints(multipliers, name):
     return {int(layer): entries(sparse) for layer, sparse in multipliers.get(name, {}).items()}
 
@@ -250,7 +393,7 @@ def hints(multipliers, name):
 
 def rounded(values, digits, size):
     """The values on grid bits(digits, size), and their error."""
-    grid = max(0, digits - 1 - size.numerator.bit_length() + size.denominator.bit_length())
+    grid = bits(digits, size)
     error = Fraction(1, 2 ** (grid + 1))
     return [[floor(grid, value + error) for value in row] for row in values], error
 
@@ -271,7 +414,7 @@ def rounded_layer(layer, sizes):
         m = sizes[term.source]
         error += each * min(len(term.reads) * max(m), repeats * sum(m))
         terms.append(term._replace(weights=weights))
-    return Layer(bias, layer.relu, terms), error
+    return layer._replace(bias=bias, terms=terms), error
 
 
 def passed_back(layer, low, high, nu, alpha, grid):
@@ -295,9 +438,23 @@ def least(layer, low, high, nu, rest, q):
 # Sections 5 to 7: contexts, the walk and the steps
 
 
+class Hull(NamedTuple):
+    ranges: list
+    lower: list  # (slope, across, offset) for each variable
+    upper: list
+
+    def taken(self, nu, s):
+        """Each variable's o, and the sum of nu * offset."""
+        lines = [(self.lower if n >= 0 else self.upper)[i] for i, n in enumerate(nu)]
+        pairs = paired([[n * number for number in line] for n, line in zip(nu, lines, strict=True)])
+        o = [c + own[0] + other[1] for c, (own, other) in zip(s, pairs, strict=True)]
+        return o, sum(own[2] for own, _ in pairs)
+
+
 class Box(NamedTuple):
     sides: tuple
     grid: int | None
+    hull: Hull | None = None
 
     def narrowed(self, index, low=None, high=None):
         old_low, old_high = self.sides[index]
@@ -305,7 +462,7 @@ class Box(NamedTuple):
             old_low if low is None else max(old_low, low),
             old_high if high is None else min(old_high, high),
         )
-        return Box((*self.sides[:index], side, *self.sides[index + 1 :]), self.grid)
+        return self._replace(sides=(*self.sides[:index], side, *self.sides[index + 1 :]))
 
     def widened(self):
         return [(floor(self.grid, low), ceil(self.grid, high)) for low, high in self.sides]
@@ -338,6 +495,7 @@ class Context:
         need(all(weight >= 0 for weight in [*mu.values(), *beta.values(), *gamma.values()]), "weight.sign")
         need(all(n in atoms for n in mu), "mu.scope")
         need(self.outputs_allowed or not any(atoms[n].mentions_output() for n in mu), "mu.inputs")
+        need(sum(1 for n in mu if mu[n] > 0 and atoms[n].ball) <= 1, "mu.ball")
         need(all(depth < len(self.splits) for depth in beta), "beta.scope")
         need(all(name in self.cuts for name in gamma), "gamma.scope")
         pairs = [(mu[n], atoms[n]) for n in mu] + [(beta[depth], self.splits[depth]) for depth in beta]
@@ -358,11 +516,20 @@ class Context:
         """A lower bound on w plus the form `own`, which maps variables to coefficients."""
         layers = self.problem.layers
         sides = [box.sides if grid is None else box.widened() for box in self.boxes]
-        sizes = [[max(abs(layers[k].f(end)) for end in side) for side in box] for k, box in enumerate(sides)]
+        hulls = {k: self.boxes[k].hull for k in range(top) if layers[k].curve}
+        need(all(hulls.values()), "lines.missing")
+        ranges = [hulls[k].ranges if k in hulls else layers[k].ranges(sides[k]) for k in range(top)]
+        sizes, grids = (
+            list(map(magnitudes, ranges)),
+            [None if grid is None else box.grid for box in self.boxes],
+        )
+        kappa, ball = 0, Ball(1, {}, 0)
         alphas, chosen = hints(multipliers, "alpha"), hints(multipliers, "lambda")
         total, s, t, q = Fraction(0), defaultdict(Fraction, own), defaultdict(Fraction), defaultdict(Fraction)
         for weight, constraint in self.weighted(multipliers):
             total += weight * constraint.constant
+            if constraint.ball and weight > 0:
+                kappa, ball = weight, constraint.ball.moved(grids[0])
             for form, part in ((s, constraint.terms), (t, constraint.outputs), (q, constraint.bits)):
                 for variable, coefficient in part.items():
                     form[variable] += weight * coefficient
@@ -370,7 +537,13 @@ class Context:
         nu = defaultdict(Fraction, {variable: floor(grid, c) for variable, c in t.items()})
 
         for k in range(top, -1, -1):
-            layer, lambdas = layers[k], []
+            layer, lambdas, variables = layers[k], [], range(len(sides[k]))
+            if k in hulls:  # from here on it is walked as the identity, with o for s
+                o, offsets = hulls[k].taken(
+                    [nu.pop((k, i), 0) for i in variables], [s[k, i] for i in variables]
+                )
+                s.update({(k, i): o[i] for i in variables})
+                total += offsets
             for i, (low, high) in enumerate(sides[k]):
                 if k == 0:
                     lam = Fraction(0)
@@ -379,10 +552,14 @@ class Context:
                 else:
                     alpha = alphas.get(k, {}).get(i)
                     lam = floor(grid, s[k, i]) + passed_back(layer, low, high, nu[k, i], alpha, grid)
-                total += least(layer, low, high, nu[k, i], s[k, i] - lam, floor(grid, q[k, i]))
+                if k == 0 and i in ball.centre:
+                    total += ball.least(kappa, i, low, high, nu[k, i] + s[k, i])
+                else:
+                    total += least(layer, low, high, nu[k, i], s[k, i] - lam, floor(grid, q[k, i]))
                 lambdas.append(lam)
             if k == 0:
-                return total
+                return total - kappa * ball.radius**ball.p
+            total -= sum(abs(lam) * e for lam, e in zip(lambdas, layer.errors(sizes, grids[k]), strict=True))
             if grid is not None:
                 layer, error = rounded_layer(layer, sizes)
                 total -= error * sum(map(abs, lambdas))
@@ -394,7 +571,7 @@ class Context:
                 for output, coefficient in c.items():
                     nu[term.source, output] += floor(grid, coefficient)
                 if grid is not None and not layers[term.source].relu:
-                    total -= sum(max(-low, Fraction(0)) for low, _ in sides[term.source]) / 2**grid
+                    total -= sum(max(-low, Fraction(0)) for low, _ in ranges[term.source]) / 2**grid
 
     def tightest(self, layer, side, at, by=None, grid=None):
         """The best bounds that a lemma's `side`, "lower" or "upper", may state."""
@@ -417,13 +594,19 @@ class Context:
         return [(max(lows[i]), min(highs[i])) for i in inputs]
 
     def interval_sides(self, k, grid):
-        layers = self.problem.layers
-        ends = [[(layers[j].f(lo), layers[j].f(hi)) for lo, hi in self.boxes[j].sides] for j in range(k)]
-        centres = layers[k].linear([[(hi + lo) / 2 for lo, hi in box] for box in ends])
-        radii = layers[k].linear([[(hi - lo) / 2 for lo, hi in box] for box in ends], abs)
+        layer = self.problem.layers[k]
+        ends = {
+            t.source: self.problem.layers[t.source].ranges(self.boxes[t.source].sides) for t in layer.terms
+        }
+        if self.problem.arithmetic == "float32":
+            read = [side for j in ends for side in (*ends[j], *self.boxes[j].sides)]
+            need(all(size <= 2**32 for size in magnitudes(read)), "interval.range")
+        centres = layer.linear({j: [(hi + lo) / Fraction(2) for lo, hi in ends[j]] for j in ends})
+        radii = layer.linear({j: [(hi - lo) / Fraction(2) for lo, hi in ends[j]] for j in ends}, abs)
+        errors = layer.errors({j: magnitudes(ends[j]) for j in ends})
         return [
-            (floor(grid, bias + centre - radius), ceil(grid, bias + centre + radius))
-            for bias, centre, radius in zip(layers[k].bias, centres, radii, strict=True)
+            (floor(grid, bias + centre - radius - e), ceil(grid, bias + centre + radius + e))
+            for bias, centre, radius, e in zip(layer.bias, centres, radii, errors, strict=True)
         ]
 
     def children(self, step):
@@ -437,6 +620,27 @@ class Context:
             for index, (low, high) in enumerate(self.boxes[k].sides):
                 box = box.narrowed(index, low, high)
         return [self.with_box(k, box)]
+
+    def lines(self, step):
+        k, grid = step["layer"], step.get("grid")
+        self.names(k)
+        layer, box = self.problem.layers[k], self.boxes[k]
+        need(layer.curve, "lines.curve")
+        ranges = [(floor(grid, low), ceil(grid, high)) for low, high in layer.ranges(box.sides)]
+        hull = Hull(ranges, [(0, 0, low) for low, _ in ranges], [(0, 0, high) for _, high in ranges])
+        for sign, planes, lines in ((1, step.get("lower"), hull.lower), (-1, step.get("upper"), hull.upper)):
+            if planes is None:
+                continue
+            self.names(k, planes["at"])
+            need(planes.get("across") is None or layer.curve.name == "product", "lines.curve")
+            across = numbers(planes.get("across") or {"values": [0] * len(planes["at"])})
+            for i, *line in zip(
+                planes["at"], numbers(planes["slopes"]), across, numbers(planes), strict=True
+            ):
+                gaps = layer.curve.gaps(*paired(box.sides)[i], *line[:2]) if layer.curve else []
+                need(all(sign * (gap - line[2]) >= 0 for gap in gaps), "lines.bound")
+                lines[i] = line
+        return [self.with_box(k, box._replace(hull=hull))]
 
     def lemma(self, step):
         k = step["layer"]
@@ -518,20 +722,29 @@ def open_contexts(problem, steps, outputs_allowed=True):
     return pending
 
 
-def check(certificate, *, network, query, expect=None):
-    """Return "sat", "unsat" or "vacuous", or raise `Refused`."""
-    problem, document = Problem(network, query), read_json(certificate)
+def check(certificate, *, network, query, arithmetic=None, expect=None):
+    """Return "sat", "unsat", "bounds" or "vacuous", or raise `Refused`."""
+    problem, document = Problem(network, query, arithmetic), read_json(certificate)
     need(is_certificate(document), "format")
     need(all(document.get(name, {}) == digest for name, digest in problem.digests.items()), "digest")
-    need(expect in (None, document["claim"]), "expect")
+    claim, ends = document["claim"], [document.get(side) for side in ("lower", "upper")]
+    need(expect in (None, claim), "expect")
+    need(document.get("arithmetic", "real") == problem.arithmetic, "arithmetic")
+    size = len(problem.outputs) if claim == "bounds" else None
+    need(all((end and len(end["values"])) == size for end in ends), "bounds.size")
     has_point = document.get("point") is not None
     if has_point:
         point = numbers(document["point"])
         need(len(point) == len(problem.layers[0].bias), "point.size")
-        z = problem.evaluate(point)
-        if document["claim"] == "sat":
-            need(problem.holds(problem.root, lambda atom: atom.holds(z)), "point.witness")
+        need(problem.arithmetic == "real" or all(map(is_float32, point)), "point.float32")
+        if claim == "sat":
+            need(problem.is_witness(point), "point.witness")
             return "sat"
-        need(problem.holds(problem.root, lambda atom: atom.mentions_output() or atom.holds(z)), "point.input")
+        box = [[(x, x) for x in point]]
+        need(
+            problem.holds(problem.root, lambda atom: atom.mentions_output() or atom.holds(box)), "point.input"
+        )
+    if claim == "bounds":
+        problem = problem.beyond(*map(numbers, ends))
     need(not open_contexts(problem, document["steps"], has_point), "tree.short")
-    return "unsat" if has_point else "vacuous"
+    return claim if has_point else "vacuous"
