@@ -18,10 +18,9 @@ from crownproof_check.context import INDICES, PHASE, Context, place
 from crownproof_check.errors import InvalidCertificate
 from crownproof_check.exact import Exact, rationals_only
 from crownproof_check.network import PADDING, Term
-from crownproof_check.onnx_reader import read_network
+from crownproof_check.problem import read_problem
 from crownproof_check.rules import Rules
 from crownproof_check.tree import check_share
-from crownproof_check.vnnlib import read_query
 from test_corpus import CERTS, ROWS, ask
 from verdicts import verdict
 
@@ -31,9 +30,8 @@ BOXES = [{"step": "interval", "layer": layer} for layer in range(3)]
 LEAF = {"step": "leaf", "mu": {"at": [2], "values": [1]}}
 
 
-def rules_for(network, query):
-    model = read_network(network)
-    return Rules(model, read_query(query, model))
+def rules_for(network, query, arithmetic=None):
+    return Rules(*read_problem(query, network, arithmetic))
 
 
 def records(steps):
