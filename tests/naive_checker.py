@@ -131,12 +131,12 @@ class Ball(NamedTuple):
     def least(self, kappa, i, low, high, slope):
         c = self.centre[i]
         if self.p == 1:
-            points = [low, high, clamp(c, low, high)]
+            z = low if slope > kappa else high if slope < -kappa else clamp(c, low, high)
         elif slope + 2 * kappa * (low - c) > 0:
-            points = [low]
+            z = low
         else:
-            points = [high if slope + 2 * kappa * (high - c) < 0 else c - slope / (2 * kappa)]
-        return min(slope * z + kappa * abs(z - c) ** self.p for z in points)
+            z = high if slope + 2 * kappa * (high - c) < 0 else c - slope / (2 * kappa)
+        return slope * z + kappa * abs(z - c) ** self.p
 
 
 class Clause(NamedTuple):

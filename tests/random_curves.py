@@ -90,7 +90,9 @@ def some_slope(rng, curve, side, other):
     z, step = low + (high - low) * rng.randint(0, 4) / 4, Fraction(1, 2**50)
     tangent = (curve.f(z + step) - curve.f(z)) / step
     chord = (curve.f(high) - curve.f(low)) / (high - low) if high != low else tangent
-    slope = rng.choice([tangent, tangent, chord, chord, 0, Fraction(1, 4), 1, Fraction(rng.randint(-9, 9), 7)])
+    slope = rng.choice(
+        [tangent, tangent, chord, chord, 0, Fraction(1, 4), 1, Fraction(rng.randint(-9, 9), 7)]
+    )
     return naive_checker.floor(rng.choice([4, 24, 24, 70]), slope)
 
 

@@ -39,7 +39,8 @@ def next_step(rng, context, grids=None):
     try:
         return best(rng, context, grids) if grids or rng.random() < 0.5 else some_step(rng, context)
     except Refused as refused:
-        assert refused.args == ("mu.ball",)
+        if refused.args != ("mu.ball",):
+            raise
         return next_step(rng, context, grids)
 
 
@@ -75,7 +76,11 @@ class Both:
             assert bounds == fractions(duty.values)
         self.naive, self.context = list(zip(children, contexts, strict=True))[child(len(children))]
         for (sides, grid, hull), box in zip(self.naive.boxes, self.context.boxes, strict=True):
-            assert numbers(box) == (list(sides), grid, hull and tuple(list(map(tuple, part)) for part in hull))
+            assert numbers(box) == (
+                list(sides),
+                grid,
+                hull and tuple(list(map(tuple, part)) for part in hull),
+            )
         return True
 
 
@@ -130,7 +135,8 @@ def test_a_whole_tree_is_judged_alike_in_any_batches_and_shares(tmp_path, monkey
         try:
             steps = some_tree(rng, root, [some_grid(rng)], depth=2)
         except Refused as refused:
-            assert refused.args[0] in ("curve.domain", "interval.range")
+            if refused.args[0] not in ("curve.domain", "interval.range"):
+                raise
 
     def refusals():
         jobs, capacity = rng.choice([1, 2, 3]), rng.choice([1, 2, 5, 999, 999])

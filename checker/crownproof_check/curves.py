@@ -6,9 +6,8 @@ true of all their points, so each test here is written to accept on `True` alone
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -16,15 +15,15 @@ from flint import arb, ctx, fmpq
 
 from . import limits
 from .errors import InvalidCertificate
-from .exact import Exact, Index, Mask, maximum, minimum
+from .exact import Array, Exact, Index, Mask, maximum, minimum
 
 GRID, PRECISION = 64, 128
-S_SHAPED: dict[str, Callable[[arb], arb]] = {
-    "sigmoid": lambda z: 1 / (1 + (-z).exp()),
-    "tanh": arb.tanh,
-    "atan": arb.atan,
-}
-ASYMPTOTES = {"sigmoid": (0, 1), "tanh": (-1, 1), "atan": (-2, 2)}  # or numbers beyond them
+S_SHAPED = {"sigmoid": (0, 1), "tanh": (-1, 1), "atan": (-2, 2)}  # the asymptotes, or numbers beyond them
+_ONE = arb(1)
+_arb, _exp, _tanh, _atan, _acosh = (
+    np.frompyfunc(f, 1, 1) for f in (arb, arb.exp, arb.tanh, arb.atan, arb.acosh)
+)
+_middle = np.frompyfunc(lambda ball: int(ball.mid().floor().unique_fmpz() or 0), 1, 1)
 
 
 class Line(NamedTuple):
@@ -59,33 +58,19 @@ class Curve:
     def range(self, low: Exact, high: Exact) -> tuple[Exact, Exact]:
         """Bounds on a, for vectors of bounds on z."""
         if self.name in S_SHAPED:
-            with ctx.workprec(PRECISION):
-                return self._beyond(low, -1), self._beyond(high, 1)
+            return _end(self, low, -1).bound, _end(self, high, 1).bound
+        ends = [end.rationals() for end in (low, high)]
+        if max(z.height_bits() for end in ends for z in end) * abs(self.exponent or 2) > limits.CONSTANT_BITS:
+            raise InvalidCertificate("curve.domain", f"a value may grow beyond {limits.CONSTANT_BITS:,} bits")
         if self.name == "product":
+            low, high = map(Exact.of, ends)
             values = [x * partners(y) for x in (low, high) for y in (low, high)]
         else:
-            nearest_zero = minimum(low.relu(), high)
-            if self.exponent < 0 and not (nearest_zero.num != 0).all():
+            ends.append(minimum(low.relu(), high).rationals())
+            if self.exponent < 0 and not all(map(all, ends)):
                 raise InvalidCertificate("curve.domain", "a divisor's interval holds 0")
-            values = [
-                Exact.of([z**self.exponent for z in end.rationals()]) for end in (low, high, nearest_zero)
-            ]
-        if max(each.height() for each in values) > limits.CONSTANT_BITS:
-            raise InvalidCertificate("curve.domain", f"a value grows beyond {limits.CONSTANT_BITS:,} bits")
+            values = [Exact.of([z**self.exponent for z in end]) for end in ends]
         return reduce(minimum, values), reduce(maximum, values)
-
-    def _beyond(self, points: Exact, sign: int) -> Exact:
-        """One unit of the grid beyond the nearest point of the grid. The value at 0 is exact."""
-        function, (bottom, top), units = S_SHAPED[self.name], ASYMPTOTES[self.name], []
-        for z in points.rationals():
-            value = function(arb(z)) * 2**GRID
-            nearest = ((2 * value.mid() + 1) / 2).mid().floor().unique_fmpz()
-            if nearest is None or not abs(value - nearest) < 1:
-                raise InvalidCertificate(
-                    "curve.domain", f"{self.name} cannot be enclosed at an interval's end"
-                )
-            units.append(min(max(int(nearest) + (sign if z else 0), bottom << GRID), top << GRID))
-        return Exact(np.array(units, dtype=object), 2**GRID)
 
     def bounded_by(self, line: Line, sign: int, at: Index, low: Exact, high: Exact) -> Mask:
         """For each variable in `at`, whether sign * (a - its line) >= 0 throughout the box."""
@@ -96,30 +81,67 @@ class Curve:
                 for y in (partners(low)[at], partners(high)[at])
             ]
             return ~reduce(minimum, gaps).negative()
-        function = S_SHAPED.get(self.name, lambda z: z**self.exponent)
-
-        def holds(slope: fmpq, offset: fmpq, first: fmpq, last: fmpq) -> bool:
-            points, k, c = [arb(first), arb(last)], arb(slope), arb(offset)
-            if (turn := self._turn(slope)) is not None:
-                points += [z for z in (-turn, turn) if not (z < points[0] or z > points[1])]
-            return all(function(z) >= k * z + c if sign > 0 else function(z) <= k * z + c for z in points)
-
         with ctx.workprec(PRECISION):
-            columns = (part.rationals() for part in (line.slope, line.offset, low[at], high[at]))
-            return np.array(list(map(holds, *columns)))
+            k, c, first, last = (
+                _balls(line.slope),
+                _balls(line.offset),
+                _end(self, low, -1),
+                _end(self, high, 1),
+            )
+            clear = np.greater_equal if sign > 0 else np.less_equal
+            holds: Mask = clear(first.a[at], k * first.z[at] + c) & clear(last.a[at], k * last.z[at] + c)
+            turning, t = self.turns(line.slope, k)
+            for z in (-t, t):
+                inside = ~((z < first.z[at[turning]]) | (z > last.z[at[turning]]))
+                i = turning[inside]
+                holds[i] &= clear(self.of(z[inside]), k[i] * z[inside] + c[i])
+        return holds
 
-    def _turn(self, slope: fmpq) -> arb | None:
-        """t such that the derivative equals the slope nowhere but at -t or t; None if it never does."""
-        n = self.exponent
-        if self.name == "power" and n > 1:
-            return arb(abs(slope) / n).root(n - 1) if slope else arb(0)
-        if self.name == "power":
-            return arb(abs(n / slope)).root(1 - n) if slope else None
-        if not 0 < slope <= (fmpq(1, 4) if self.name == "sigmoid" else 1):
-            return None
-        if self.name == "atan":
-            return arb(1 / slope - 1).sqrt()
-        return arb(1 / (2 * slope) - 1).acosh() if self.name == "sigmoid" else arb(2 / slope - 1).acosh() / 2
+    def of(self, z: Array) -> Array:
+        """The curve at each ball. Either form of the sigmoid is right, but only one cannot overflow."""
+        if self.name == "sigmoid":
+            small = np.asarray(_exp(np.where(negative := z < arb(0), z, -z)))
+            return np.asarray(np.where(negative, small, np.array(_ONE)) / (small + _ONE))
+        return (
+            z**self.exponent if self.exponent else np.asarray(_tanh(z) if self.name == "tanh" else _atan(z))
+        )
+
+    def turns(self, slopes: Exact, balls: Array) -> tuple[Index, Array]:
+        """The slopes that the derivative ever equals, and for each a t: it does so nowhere but at -t or t."""
+        if n := self.exponent:
+            at = np.flatnonzero((slopes.num != 0) | (n > 0))
+            return at, abs(balls[at] / arb(n)) ** (_ONE / (n - 1))
+        steepest = Exact.of([fmpq(1, 4) if self.name == "sigmoid" else 1])
+        at = np.flatnonzero(slopes.positive() & ~(slopes - steepest).positive())
+        if self.name == "sigmoid":
+            return at, _acosh(_ONE / 2 / balls[at] - _ONE)
+        if self.name == "tanh":
+            return at, _acosh(arb(2) / balls[at] - _ONE) / arb(2)
+        return at, (_ONE / balls[at] - _ONE) ** (_ONE / 2)
+
+
+class _End:
+    """The lower (sign -1) or upper (1) ends of intervals, and the curve there, as balls."""
+
+    def __init__(self, curve: Curve, points: Exact, sign: int) -> None:
+        with ctx.workprec(PRECISION):
+            self.z = _balls(points)
+            self.a = curve.of(self.z)
+            if curve.name in S_SHAPED:
+                units = self.a * arb(2**GRID)
+                nearest = _middle(units + _ONE / 2)
+                if not (abs(units - nearest) < _ONE).all():
+                    raise InvalidCertificate("curve.domain", f"{curve.name} cannot be enclosed at an end")
+                beyond = nearest + sign * (points.num != 0)  # the value at 0 is exact
+                bottom, top = (level << GRID for level in S_SHAPED[curve.name])
+                self.bound = Exact(beyond.clip(bottom, top), 2**GRID)
+
+
+_end = lru_cache(32)(_End)  # by the array's identity: a box passes on the ends that a step leaves alone
+
+
+def _balls(values: Exact) -> Array:
+    return np.asarray(_arb(values.num) / arb(values.den))
 
 
 PRODUCT = Curve("product")

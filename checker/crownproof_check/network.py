@@ -14,7 +14,7 @@ from flint import fmpq
 from . import limits
 from .curves import Curve
 from .errors import InvalidCertificate
-from .exact import Exact, Index, Mask, lazy, maximum, products
+from .exact import ZERO, Exact, Index, Mask, concatenate, lazy, maximum, products
 
 PADDING = -1
 WEIGHT_BITS = 33
@@ -197,8 +197,8 @@ class Network:
         layer = self.layers[k]
         ranges = {j: self.layers[j].range(*known[j]) for j in {term.source for term in layer.terms}}
         if self.arithmetic != "real":
-            ends = [end for j, each in ranges.items() for end in (*known[j], *each)]
-            if any((abs(end) - Exact.of([limits.FLOAT32_RANGE])).positive().any() for end in ends):
+            ends = concatenate([ZERO, *(end for j, each in ranges.items() for end in (*known[j], *each))])
+            if abs(ends).reshape(-1, 1).max().rationals()[0] > limits.FLOAT32_RANGE:
                 raise InvalidCertificate("interval.range", f"layer {k} reads values that may exceed 2^32")
         centre, radius = layer.bias, layer.error.base if layer.error else Exact.zeros(layer.size, 1)
         for term in layer.terms:
