@@ -70,7 +70,7 @@ def test_the_unspoilt_files_are_usable(files):
 
 
 def bad_node(operator, inputs, cause, **attributes):
-    node = make_node(operator, inputs.split(","), ["y"], name="culprit", **attributes)
+    node = make_node(operator, inputs.split(",") if inputs else [], ["y"], name="culprit", **attributes)
     return pytest.param(node, cause, id=f"{operator}({inputs}){''.join(attributes)}")
 
 
@@ -81,9 +81,11 @@ CONSTANTS = {
     "wide": np.ones((1, 1, 3), np.float32), "long": np.ones((1, 1, 6), np.float32),
     "pair": np.int64([0, 3]), "crop": np.int64([-2, 1]), "huge": np.int64([0, 2**40]), "back": np.int64([-1]),
     "largest": np.int64([2**63 - 1]), "none": np.int64([0]), "empty": np.int64([]),
+    "third": np.float32([1 / 3]), "nothing": np.float32([]),
 }  # fmt: skip
 BAD_NODES = [
-    bad_node("Sigmoid", "x", "unsupported operator"),
+    bad_node("Softmax", "x", "unsupported operator"),
+    bad_node("CastLike", "x,x", "in opset 13"),
     bad_node("Relu", "x", "unsupported operator", domain="com.example"),
     bad_node("Relu", "x", "attribute.*slope", slope=0.5),
     bad_node("Add", "x,x", "attribute.*broadcast", broadcast=1),
@@ -96,8 +98,53 @@ BAD_NODES = [
     bad_node("Add", "x,", "input 1 .*empty"),
     bad_node("Gemm", "x,w", "NaN", alpha=np.nan),
     bad_node("MatMul", "x,three", "cannot multiply"),
-    bad_node("Mul", "x,x", "must be constant"),
-    bad_node("Div", "zero,x", "must be constant"),
+    bad_node("Add", "largest,ints", "range of int64"),
+    bad_node("Add", "true,true", "bool"),
+    bad_node("Div", "ints,none", "division by zero"),
+    bad_node("Reciprocal", "zero", "division by zero"),
+    bad_node("Relu", "nothing", "no entries"),
+    bad_node("Pow", "x,x", "exponent must be constant"),
+    bad_node("Pow", "x,third", "one integer"),
+    bad_node("Pow", "x,zero", "one integer"),
+    bad_node("Pow", "x,largest", "one integer"),
+    bad_node("BatchNormalization", "x,zero,zero,zero,zero", "must be positive", epsilon=0.0),
+    bad_node("BatchNormalization", "x,zero,zero,zero,three", "each channel"),
+    bad_node("BatchNormalization", "x,x,zero,zero,zero", "must be constant"),
+    bad_node("PRelu", "x,x", "slope must be constant"),
+    bad_node("PRelu", "x,w", "does not fit"),
+    bad_node("Clip", "x,zero", "must be scalars"),
+    bad_node("Max", "x,three", "shape"),
+    bad_node("Min", "x,ints", "int64"),
+    bad_node("Cast", "x", "to='FLOAT16'", to=onnx.TensorProto.FLOAT16),
+    bad_node("Cast", "x", "must be constant", to=onnx.TensorProto.INT64),
+    bad_node("Cast", "third", "not a whole number", to=onnx.TensorProto.INT64),
+    bad_node("Cast", "back", "range of uint8", to=onnx.TensorProto.UINT8),
+    bad_node("Cast", "huge", "too large", to=onnx.TensorProto.FLOAT),
+    bad_node("Constant", "", "attribute 'value_string'", value_string="a"),
+    bad_node("ConstantOfShape", "back", "negative"),
+    bad_node("ConstantOfShape", "largest", "limit|too (big|large)"),
+    bad_node("Equal", "x,zero", "must be constant"),
+    bad_node("Where", "x,x,x", "constant and boolean"),
+    bad_node("Where", "true,x,ints", "int64"),
+    bad_node("Expand", "x,ints", "shape"),
+    bad_node("Tile", "x,ints", "each axis"),
+    bad_node("Tile", "three,largest", "over the limit"),
+    bad_node("Resize", "three,,zero", "each axis"),
+    bad_node("Resize", "three,,third,ints", "either scales or sizes"),
+    bad_node("Resize", "three,,,none", "positive"),
+    bad_node("Resize", "three,,,largest", "over the limit"),
+    bad_node("Resize", "x,,x", "must be constant"),
+    bad_node("Resize", "three,,third", "disagree on the scale"),
+    bad_node("Resize", "three,,,ints", "disagree on where entry 3", nearest_mode="floor"),
+    bad_node("ConvTranspose", "x,kernel", "does not fit"),
+    bad_node("ConvTranspose", "kernel,kernel", "group", group=2),
+    bad_node("ConvTranspose", "kernel,kernel", "below the stride", output_padding=[1]),
+    bad_node("ConvTranspose", "kernel,kernel", "negative", pads=[-1, 0]),
+    bad_node("ConvTranspose", "kernel,kernel", "leave no entries", pads=[2, 1]),
+    bad_node("ConvTranspose", "kernel,kernel", "each axis", output_shape=[1, 1, 3]),
+    bad_node("ConvTranspose", "kernel,kernel", "runtimes disagree", output_shape=[4]),
+    bad_node("ConvTranspose", "kernel,kernel", "runtimes disagree", output_shape=[2], pads=[0, 1]),
+    bad_node("ConvTranspose", "kernel,kernel", "over the limit", strides=[2**40]),
     bad_node("Div", "x,zero", "division by zero"),
     bad_node("Dropout", "x,,true", "training mode"),
     bad_node("Reshape", "x,ints", "reshape"),
@@ -115,7 +162,7 @@ BAD_NODES = [
     bad_node("MaxPool", "long", "larger", kernel_shape=[7]),
     bad_node("MaxPool", "long", "smaller than the kernel", kernel_shape=[2], pads=[0, 2]),
     bad_node("MaxPool", "long", "must not be negative", kernel_shape=[2], pads=[-1, 0]),
-    bad_node("MaxPool", "long", "ceil_mode must be 0 or 1", kernel_shape=[2], ceil_mode=2),
+    bad_node("MaxPool", "long", "attribute ceil_mode=2", kernel_shape=[2], ceil_mode=2),
     bad_node("MaxPool", "long", "only padding", kernel_shape=[1], strides=[2], ceil_mode=1),
     bad_node("MaxPool", "kernel", "only padding", kernel_shape=[2], dilations=[3], pads=[1, 1]),
     bad_node("MaxPool", "long", "with dilations", kernel_shape=[2], dilations=[2], auto_pad="SAME_LOWER"),
@@ -123,7 +170,7 @@ BAD_NODES = [
     bad_node("MaxPool", "long", "attribute.*opset", kernel_shape=[2], opset=22),
     pytest.param(make_node("MaxPool", ["long"], ["y", "at"], "culprit", kernel_shape=[2]), "Indices"),
     bad_node("AveragePool", "long", "left over", kernel_shape=[1], strides=[3], auto_pad="SAME_UPPER"),
-    bad_node("AveragePool", "long", "count_include_pad must", kernel_shape=[2], count_include_pad=2),
+    bad_node("AveragePool", "long", "attribute count_include_pad=2", kernel_shape=[2], count_include_pad=2),
     bad_node(
         "AveragePool",
         "long",
@@ -136,7 +183,7 @@ BAD_NODES = [
     bad_node("GlobalAveragePool", "x", "no axis to pool"),
     bad_node("ReduceMean", "x", "repeat", axes=[1, -1]),
     bad_node("ReduceSum", "x,ints", "out of range"),
-    bad_node("ReduceSum", "x", "keepdims must", keepdims=2),
+    bad_node("ReduceSum", "x", "attribute keepdims=2", keepdims=2),
     bad_node("ReduceSum", "ints", "int64"),
     bad_node("Neg", "ints", "int64"),
     bad_node("Slice", "three,ints,ints", "no entries on axis 0"),
@@ -153,7 +200,7 @@ BAD_NODES = [
     bad_node("Concat", "x,w", "must match", axis=0),
     bad_node("Concat", "three,ints", "int64", axis=0),
     bad_node("Pad", "x,pair", "must have 4 entries"),
-    bad_node("Pad", "three,pair", "unknown mode 'mean'", mode="mean"),
+    bad_node("Pad", "three,pair", "attribute mode='mean'", mode="mean"),
     bad_node("Pad", "three,pair", "runtimes disagree", mode="reflect"),
     bad_node("Pad", "three,crop", "runtimes disagree", mode="reflect"),
     bad_node("Pad", "zero,crop", "leave no entries"),
@@ -168,7 +215,29 @@ def test_bad_node(files, node, cause):
     save_model(files.model, [node], {"x": [1, 2]}, CONSTANTS)
     operator = f"{node.domain}.{node.op_type}" if node.domain else node.op_type
     place = rf"node 'culprit' \({operator}\)"
-    files.refused(files.model, f"{place}.*{cause}|{cause}.*{place}")
+    files.refused(files.model, f"{place}.*({cause})|({cause}).*{place}")
+
+
+def test_all_that_is_unsupported_is_in_one_message(files):
+    nodes = [
+        make_node("Softmax", ["x"], ["a"]),
+        make_node("Resize", ["a", "", "zero"], ["b"], "up", mode="cubic", nearest_mode="even", colour=1),
+        make_node("Softmax", ["b"], ["c"]),
+        make_node("Resize", ["c", "", "zero"], ["d"], mode="linear"),
+        make_node("MaxPool", ["d"], ["e", "at"], kernel_shape=[1], auto_pad="SAME"),
+        make_node("Erf", ["e"], ["y"]),
+    ]
+    save_model(files.model, nodes, {"x": [1, 2]}, CONSTANTS)
+    parts = [
+        "operator at node 0 (Softmax), node 5 (Erf)",
+        "attribute 'colour' at node 'up' (Resize)",
+        "attribute mode='cubic' at node 'up' (Resize)",
+        "attribute nearest_mode='even' at node 'up' (Resize)",
+        "attribute mode='linear' at node 3 (Resize)",
+        "attribute auto_pad='SAME' at node 4 (MaxPool)",
+        "output Indices at node 4 (MaxPool)",
+    ]
+    files.refused(files.model, re.escape("; ".join(f"unsupported {part}" for part in parts)) + "$")
 
 
 @pytest.mark.parametrize(
@@ -216,11 +285,14 @@ def test_bad_query(files, box, outputs, assertion, message):
     files.refused(files.query, message)
 
 
-@pytest.mark.parametrize("header", ["(vnnlib-version <2.0>)", "; no version"])
-def test_vnnlib_2(files, header):
+@pytest.mark.parametrize(
+    ("header", "message"),
+    [("(vnnlib-version <2.0>)", r"X\[0,0\] is unbounded"), ("; no version", "vnnlib-version <2.0>")],
+)
+def test_bad_vnnlib_2(files, header, message):
     network = "(declare-network f (declare-input X float32 [1, 2]) (declare-output Y float32 [1, 1]))"
     files.query.write_text(f"{header}\n{network}\n(assert (<= X[0, 0] 1.0))\n")
-    files.refused(files.query, r"line [12]: .*VNN-LIB 2\.0")
+    files.refused(files.query, f"line 2: .*{message}")
 
 
 def test_utf16_query(files):
@@ -245,8 +317,8 @@ def test_the_prover_names_the_line(files):
 
 
 def test_the_prover_names_the_node(files):
-    save_model(files.model, [make_node("Tanh", ["x"], ["y"])], {"x": [1, 2]}, {})
-    files.refused(files.model, r"unsupported operator at node 0 \(Tanh\)", Files.verify)
+    save_model(files.model, [make_node("Erf", ["x"], ["y"])], {"x": [1, 2]}, {})
+    files.refused(files.model, r"unsupported operator at node 0 \(Erf\)", Files.verify)
 
 
 @pytest.mark.parametrize("role", ["model", "query", "certificate"])
@@ -335,6 +407,17 @@ def test_corrupted_models_raise_only_input_error(files, monkeypatch):
     constants = {"k": np.ones((2, 1, 2, 2), np.float32), "b": np.float32([1, 2]), "f2": np.float32([[3, 4]])}
     originals = [files.model.read_bytes()]
     originals.append(save_model(files.model, nodes, {"x": ["n", 2, 2, 2]}, constants, opset=11).read_bytes())
+    nodes = [
+        make_node("ConvTranspose", ["x", "k"], ["c"], strides=[1, 2], output_padding=[0, 1]),
+        make_node("Shape", ["c"], ["s"]),
+        make_node("Add", ["s", "s"], ["sizes"]),
+        make_node("Resize", ["c", "", "", "sizes"], ["r"], nearest_mode="floor"),
+        make_node("Cast", ["r"], ["f"], to=1),
+        make_node("LeakyRelu", ["f"], ["l"], alpha=0.5),
+        make_node("GlobalMaxPool", ["l"], ["m"]),
+        make_node("Max", ["m", "b"], ["y"]),
+    ]
+    originals.append(save_model(files.model, nodes, {"x": [1, 2, 1, 1]}, constants).read_bytes())
     rng, usable, cases = random.Random(0), 0, 3000 * LONG
     for _ in range(cases):
         data = bytearray(rng.choice(originals))

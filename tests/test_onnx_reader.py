@@ -1,4 +1,7 @@
-"""The ONNX reader against onnxruntime. The data are small dyadic numbers, so both are exact."""
+"""The ONNX reader against onnxruntime. The data are small dyadic numbers, so float32 is exact.
+
+Each model is read over the reals, and also in float32, where it is both enclosed and replayed.
+"""
 
 import gzip
 import hashlib
@@ -14,16 +17,19 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, mutually_broadcastable_shapes
 from onnx import helper, numpy_helper
 
-from builders import save_model
+from builders import save_model, save_query
 from conftest import examples
 from crownproof_check.exact import Exact
-from crownproof_check.onnx_reader import OPERATORS, read_network
+from crownproof_check.onnx_reader import read_network
+from crownproof_check.problem import read_problem
+from crownproof_check.support import OPERATORS, REAL_ONLY
 
 OPSETS = range(7, 26)
 SHAPES = array_shapes(min_dims=0, max_dims=4, max_side=3)
 PAIRS = mutually_broadcastable_shapes(num_shapes=2, max_dims=4, max_side=3)
 SIZES = st.integers(1, 3)
-WINDOWS = {"AveragePool", "Conv", "MaxPool"}
+WINDOWS = {"AveragePool", "Conv", "ConvTranspose", "MaxPool", "Resize"}
+INEXACT = {"Atan", "BatchNormalization", "Sigmoid", "Tanh"}
 DIVISORS = (-4, -1, 0.5, 1, 2)
 
 
@@ -31,15 +37,32 @@ def rationals(arrays):
     return [fmpq(*float(entry).as_integer_ratio()) for array in arrays for entry in np.ravel(array)]
 
 
-def run_onnxruntime(path, feeds):
+def run_onnxruntime(path, feeds, optimise=False):
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if not optimise:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"]).run(None, feeds)
 
 
 def evaluate(path, feeds):
-    return read_network(path).evaluate(Exact.of(rationals(feeds.values()))).rationals()
+    """The outputs over the reals. Where they are only enclosed, their lower bounds, which must be close."""
+    network, point = read_network(path, enclosed=True), Exact.of(rationals(feeds.values()))
+    if network.piecewise_linear:
+        return network.evaluate(point).rationals()
+    low, high = (end.rationals() for end in network.enclose(point))
+    assert all(0 <= b - a <= (1 + abs(a)) / 2**50 for a, b in zip(low, high, strict=True))
+    return low
+
+
+def read_float32(path, inputs, outputs):
+    query = save_query(path.with_suffix(".vnnlib"), [(0, 1)] * inputs, outputs)
+    return read_problem(query, path, "float32")[0]
+
+
+def holds(ends, values):
+    low, high = (end.rationals() for end in ends)
+    return all(a <= y <= b for a, y, b in zip(low, values, high, strict=True))
 
 
 class Graph:
@@ -49,6 +72,7 @@ class Graph:
         self.draw, self.rng = draw, np.random.default_rng(draw(st.integers(0, 2**32)))
         self.opset = draw(st.sampled_from(OPSETS))
         self.nodes, self.inputs, self.feeds, self.constants = [], {}, {}, {}
+        self.exact_constants = self.pick(False, True)  # no weight is computed, so float32 can read them all
         self.stand_ins = {}  # constants and nodes that onnxruntime gets in place of those of the same name
 
     def pick(self, *options):
@@ -79,7 +103,7 @@ class Graph:
     def constant(self, shape, values=range(-3, 4)):
         """An initialiser, maybe listed as an input too, or a subgraph that no input reaches."""
         array = self.random(shape, values)
-        match self.pick("initialiser", "listed", "transposed", "sum"):
+        match self.pick("initialiser", "listed", "transposed", *["sum"] * (not self.exact_constants)):
             case "transposed":
                 return self.node("Transpose", self.initialiser(array.T))
             case "sum":
@@ -127,10 +151,19 @@ class Graph:
         return self.node("Mul", x, self.initialiser(np.array(factor, np.float32)))
 
     def factors(self, left, right):
-        """Two operands, of which at least one is constant."""
+        """Two operands, of which often one is constant."""
+        first, second = self.draw(st.permutations([self.operand, self.pick(self.constant, self.variable)]))
+        return first(left), second(right)
+
+    def divisor(self, shape):
         if self.pick(False, True):
-            return self.constant(left), self.operand(right)
-        return self.operand(left), self.constant(right)
+            return self.constant(shape, DIVISORS)
+        name = self.input(shape)
+        self.feeds[name] = self.random(shape, DIVISORS)
+        return name
+
+    def since(self, opset):
+        self.opset = max(self.opset, opset)
 
     def save(self, path, outputs, dtype=np.float32, stand_ins=False):
         swap = self.stand_ins if stand_ins else {}
@@ -146,8 +179,18 @@ class Graph:
     def confirm(self, folder, *outputs):
         if not self.feeds:
             outputs = (*outputs, self.node("Relu", self.input((2,))))
-        model = self.save(folder / "model.onnx", outputs, self.pick(np.float32, np.float64))
-        assert evaluate(model, self.feeds) == rationals(self.reference(folder, *outputs))
+        model = self.save(folder / "model.onnx", outputs, dtype := self.pick(np.float32, np.float64))
+        found, expected = evaluate(model, self.feeds), rationals(self.reference(folder, *outputs))
+        operators = {node.op_type for node in self.nodes}
+        if operators & INEXACT:
+            assert list(map(float, found)) == pytest.approx(list(map(float, expected)), rel=1e-5, abs=1e-5)
+        else:
+            assert found == expected
+        if dtype == np.float32 and self.exact_constants and operators.isdisjoint(REAL_ONLY):
+            point = Exact.of(rationals(self.feeds.values()))
+            network = read_float32(model, len(point), len(expected))
+            assert holds(network.enclose(point), expected)
+            assert operators & INEXACT or network.replay(point).rationals() == expected
 
 
 def add_or_sub(graph, operator):
@@ -159,11 +202,151 @@ def mul_or_div(graph, operator):
     left, right = graph.draw(PAIRS).input_shapes
     if operator == "Mul":
         return graph.node(operator, *graph.factors(left, right))
-    return graph.node(operator, graph.operand(left), graph.constant(right, DIVISORS))
+    return graph.node(operator, graph.operand(left), graph.divisor(right))
 
 
 def unary(graph, operator):
     return graph.node(operator, graph.operand(graph.draw(SHAPES)))
+
+
+def reciprocal(graph, operator):
+    return graph.node(operator, graph.divisor(graph.draw(SHAPES)))
+
+
+def power(graph, operator):
+    (left, right), n = graph.draw(PAIRS).input_shapes, graph.pick(2, 3, 0, 1, -1, -2, 4)
+    x = graph.divisor(left) if n < 0 else graph.operand(left)
+    kind = graph.pick(np.float32, np.int64) if graph.opset >= 12 else np.float32
+    return graph.node(operator, x, graph.initialiser(np.full(right, n, kind)))
+
+
+def batch_normalization(graph, operator):
+    shape = graph.draw(array_shapes(min_dims=2, max_dims=4, max_side=3))
+    rest = [graph.constant(shape[1:2], values) for values in (DIVISORS, DIVISORS, DIVISORS, (0.75, 1, 3))]
+    return graph.node(operator, graph.operand(shape), *rest, **graph.some(epsilon=st.just(0.25)))
+
+
+def several(graph, operator):
+    graph.since(8)
+    shapes = graph.draw(mutually_broadcastable_shapes(num_shapes=graph.pick(2, 1, 3), max_dims=3, max_side=3))
+    return graph.node(operator, *map(graph.operand, shapes.input_shapes))
+
+
+def leaky_relu(graph, operator):
+    return graph.node(
+        operator, graph.operand(graph.draw(SHAPES)), alpha=graph.pick(0.25, 0.0, 1.0, -0.5, 3.0)
+    )
+
+
+def prelu(graph, operator):
+    shape = graph.draw(SHAPES)
+    tail = [graph.pick(n, 1) for n in shape[graph.pick(*range(len(shape) + 1)) :]]
+    slope = graph.constant(graph.pick(tuple(tail), (*shape[1:2], *[1] * (len(shape) - 2))), (0, *DIVISORS))
+    return graph.node(operator, graph.operand(shape), slope)
+
+
+def clip(graph, operator):
+    x = graph.operand(graph.draw(SHAPES))
+    if graph.opset < 11:
+        return graph.node(operator, x, min=graph.pick(-1.0, 0.0, None), max=graph.pick(0.0, 1.5, None))
+    return graph.node(operator, x, *(graph.operand(()) if graph.pick(True, False) else "" for _ in range(2)))
+
+
+def expand(graph, operator):
+    graph.since(8)
+    left, right = graph.draw(PAIRS).input_shapes
+    return graph.node(operator, graph.operand(left), graph.integers(list(right)))
+
+
+def tile(graph, operator):
+    shape = graph.draw(SHAPES.filter(len))
+    return graph.node(operator, graph.operand(shape), graph.integers([graph.pick(1, 2) for _ in shape]))
+
+
+def where(graph, operator):
+    graph.since(9)
+    mask, *shapes = graph.draw(
+        mutually_broadcastable_shapes(num_shapes=3, max_dims=3, max_side=3)
+    ).input_shapes
+    return graph.node(
+        operator, graph.initialiser(np.array(graph.random(mask) > 0)), *map(graph.operand, shapes)
+    )
+
+
+def shape_arithmetic(graph, operator):
+    """Integers from a shape, through each operation on them, to floats that are added to a variable."""
+    graph.since(15)
+    shape = graph.draw(array_shapes(min_dims=2, max_dims=4, max_side=3))
+    n = graph.node(
+        "Shape",
+        graph.operand(shape),
+        **graph.pick({}, {"start": -1}, {"start": -9, "end": -1}, {"start": 1, "end": 9}),
+    )
+    for step in graph.draw(st.permutations(["Add", "Sub", "Mul", "Div"])):
+        n = graph.node(step, n, graph.integers([graph.pick(-3, -2, 2, 5)]))
+    fill = graph.pick(None, numpy_helper.from_array(np.float32([-2])))
+    floats = graph.node("ConstantOfShape", graph.integers([2, 1]), value=fill)
+    same = graph.node("Equal", n, graph.node("Cast", floats, to=onnx.TensorProto.INT64))
+    n = graph.node("Where", same, graph.integers([7]), n)
+    n = graph.node("Cast", n, to=getattr(onnx.TensorProto, graph.pick("INT32", "BOOL", "FLOAT")))
+    x = graph.node("Cast", graph.variable((1,)), to=onnx.TensorProto.FLOAT)
+    return graph.node("Add", x, graph.node("CastLike", n, x))
+
+
+def conv_transpose(graph, operator):
+    rank, group, channels, filters = graph.pick(2, 1, 2, 3), *(graph.pick(1, 2) for _ in range(3))
+    kernel, strides, dilations, sizes = ([graph.draw(SIZES) for _ in range(rank)] for _ in range(4))
+    extra = [graph.pick(*range(stride)) for stride in strides]
+    axes = zip(sizes, strides, kernel, dilations, extra, strict=True)
+    full = [(n - 1) * s + (k - 1) * d + 1 + e for n, s, k, d, e in axes]
+    totals = [graph.pick(*range(min(m, 4))) for m in full]
+    before = [graph.pick(*range(total + 1)) for total in totals]
+    same = graph.pick("SAME_UPPER", "SAME_LOWER")
+    forms = [{"pads": [*before, *np.subtract(totals, before).tolist()]}, {}, {"auto_pad": "VALID"}]
+    if graph.opset >= 11:
+        if all(m - t >= (n - 1) * s + 1 for m, t, n, s in zip(full, totals, sizes, strides, strict=True)):
+            forms += [
+                {"output_shape": np.subtract(full, totals).tolist(), "auto_pad": graph.pick(None, same)}
+            ]
+        forms += [{"auto_pad": same}] * (not any(extra) and all(full >= np.multiply(sizes, strides)))
+    x = graph.operand((graph.pick(1, 2), group * channels, *sizes))
+    w = graph.constant((group * channels, filters, *kernel))
+    bias = [graph.operand((group * filters,))] * graph.pick(0, 1)
+    attributes = graph.pick(*forms) | graph.some(kernel_shape=st.just(kernel))
+    return graph.node(
+        operator,
+        x,
+        w,
+        *bias,
+        group=group,
+        strides=strides,
+        dilations=dilations,
+        output_padding=extra,
+        **attributes,
+    )
+
+
+def resize(graph, operator):
+    shape = graph.draw(array_shapes(min_dims=1, max_dims=4, max_side=4))
+    graph.opset = graph.pick(7, 9) if operator == "Upsample" else max(graph.opset, 10)
+    scales = [graph.pick(1, 2, 3, *[1.5, 0.5][: 1 + (graph.opset > 10)] * (n % 2 == 0)) for n in shape]
+    x = graph.operand(shape)
+    if graph.opset == 7:
+        return graph.node(operator, x, scales=list(map(float, scales)))
+    if graph.opset < 11:
+        return graph.node(operator, x, graph.initialiser(np.float32(scales)))
+    modes = st.sampled_from(["align_corners", "asymmetric", "half_pixel", "pytorch_half_pixel"])
+    ties = st.sampled_from(["ceil", "floor", "round_prefer_ceil", "round_prefer_floor"])
+    attributes = graph.some(mode=st.just("nearest"), coordinate_transformation_mode=modes, nearest_mode=ties)
+    axes = range(len(shape))
+    if graph.opset >= 18 and graph.pick(False, True):
+        axes = attributes["axes"] = some_axes(graph, len(shape))
+    none = graph.initialiser(np.float32([])) if graph.opset < 13 else ""
+    if graph.pick(False, True):
+        return graph.node(operator, x, none, graph.initialiser(np.float32(scales)[axes]), **attributes)
+    return graph.node(
+        operator, x, none, none, graph.integers([int(shape[a] * scales[a]) for a in axes]), **attributes
+    )
 
 
 def matmul(graph, operator):
@@ -311,7 +494,7 @@ def pool(graph, operator):
     return graph.node(operator, x, kernel_shape=kernel, auto_pad=mode, **attributes)
 
 
-def global_average_pool(graph, operator):
+def global_pool(graph, operator):
     shape = graph.draw(array_shapes(min_dims=3, max_dims=5, max_side=3))
     return graph.node(operator, graph.multiple(graph.operand(shape), prod(shape)))
 
@@ -402,8 +585,13 @@ CASES = {
     "Identity": unary, "MatMul": matmul, "Gemm": gemm, "Conv": conv, "Flatten": flatten, "Reshape": reshape,
     "Transpose": transpose, "Squeeze": squeeze_or_unsqueeze, "Unsqueeze": squeeze_or_unsqueeze,
     "Constant": constant, "Dropout": dropout, "Neg": unary, "MaxPool": pool, "AveragePool": pool,
-    "GlobalAveragePool": global_average_pool, "ReduceSum": reduction, "ReduceMean": reduction,
-    "Slice": slice_, "Concat": concat, "Split": split, "Gather": gather, "Pad": pad,
+    "GlobalAveragePool": global_pool, "ReduceSum": reduction, "ReduceMean": reduction,
+    "Slice": slice_, "Concat": concat, "Split": split, "Gather": gather, "Pad": pad, "Abs": unary,
+    "Sigmoid": unary, "Tanh": unary, "Atan": unary, "Reciprocal": reciprocal, "Pow": power, "Sum": several,
+    "BatchNormalization": batch_normalization, "Max": several, "Min": several, "LeakyRelu": leaky_relu,
+    "PRelu": prelu, "Clip": clip, "Expand": expand, "Tile": tile, "Where": where, "Shape": shape_arithmetic,
+    "ConvTranspose": conv_transpose, "Resize": resize, "Upsample": resize, "GlobalMaxPool": global_pool,
+    "ReduceMax": reduction, "ReduceMin": reduction,
 }  # fmt: skip
 
 
@@ -416,14 +604,19 @@ def confirm_operator(folder, data, operator):
     graph.confirm(folder, y, graph.node("Add", same_rank, graph.initialiser(np.zeros_like(result))))
 
 
-@pytest.mark.parametrize("operator", sorted(OPERATORS.keys() - WINDOWS))
+def test_each_operator_is_tried():
+    assert OPERATORS.keys() - CASES.keys() == {"Cast", "CastLike", "ConstantOfShape", "Equal"}  # with Shape
+
+
+@pytest.mark.parametrize("operator", sorted(CASES.keys() - WINDOWS))
+@examples(30)
 @given(data=st.data())
 def test_operator(operator, tmp_path, data):
     confirm_operator(tmp_path, data, operator)
 
 
 @pytest.mark.parametrize("operator", sorted(WINDOWS))
-@examples(200)
+@examples(120)
 @given(data=st.data())
 def test_operator_with_windows(operator, tmp_path, data):
     confirm_operator(tmp_path, data, operator)
@@ -439,8 +632,9 @@ def test_graph_with_shared_values_and_several_outputs(tmp_path, data):
     for _ in range(data.draw(st.integers(2, 6))):
         x = graph.pick(*reversed(values))
         operators = "Relu", "Add", "Sub", "Mul", "MatMul", "Conv", "Transpose", "MaxPool", "Concat"
+        operators += "Abs", "Max", "Min"
         match operator := graph.pick(*operators):
-            case "Relu":
+            case "Relu" | "Abs":
                 y = graph.node(operator, x)
             case "MaxPool":
                 y = graph.node(operator, x, kernel_shape=[2, 3], pads=[1, 1, 0, 1])
@@ -449,7 +643,7 @@ def test_graph_with_shared_values_and_several_outputs(tmp_path, data):
                 y = graph.node(
                     "Gather", joined, graph.integers(graph.rng.integers(2 * n, size=n).tolist()), axis=axis
                 )
-            case "Add" | "Sub":
+            case "Add" | "Sub" | "Max" | "Min":
                 y = graph.node(operator, x, graph.pick(*values))
             case "Mul":
                 y = graph.node(operator, graph.constant(graph.pick((), (n,), (n, 1, 1), shape)), x)

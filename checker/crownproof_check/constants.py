@@ -1,7 +1,7 @@
 """The ONNX operators that make constants, or choose by them. See `operators` for the conventions."""
 
 import numpy as np
-from onnx import TensorProto, helper
+from onnx import helper
 
 from .affine import Affine, Builder, within_limit
 from .exact import ZERO, Array, Exact
@@ -9,8 +9,6 @@ from .network import PADDING
 from .operators import Value, fixed, from_attribute, integers, move, real, whole
 from .rounding import DIGITS
 from .shapes import expand
-
-FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE)
 
 
 def constant(graph: Builder, /, **attributes: Value) -> Value:
@@ -30,13 +28,12 @@ def shape_(graph: Builder, x: Value, /, *, start: int = 0, end: int | None = Non
 
 
 def cast(graph: Builder, x: Value, /, *, to: int, **for_float8: object) -> Value:
-    like = Affine((), ZERO) if to in FLOATS else np.zeros((), helper.tensor_dtype_to_np_dtype(to))
-    return cast_like(graph, x, like)
+    return cast_like(graph, x, np.zeros(0, helper.tensor_dtype_to_np_dtype(to)))
 
 
 def cast_like(graph: Builder, x: Value, like: Value, /, **for_float8: object) -> Value:
     """Only a cast to bool may change a value. Over the reals, float32 and float64 are one type."""
-    if not isinstance(like, Affine):
+    if not isinstance(like, Affine) and like.dtype.kind != "f":
         return np.asarray(_entries(x) != 0) if like.dtype == bool else whole(_entries(x), like.dtype)
     if isinstance(x, Affine):
         return x

@@ -13,11 +13,12 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from . import files, limits
 from .affine import Affine, Builder, indices, short_enough, view, within_limit
-from .constants import FLOATS
 from .errors import InputError
 from .network import Network
 from .operators import Value, from_floats
 from .support import DOMAINS, OPERATORS, OPSETS, describe, refusal
+
+FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
 
 
 def read_network(path: Path, *, enclosed: bool = False) -> Network:

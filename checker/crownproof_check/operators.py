@@ -81,7 +81,7 @@ def whole(numbers: Array, kind: np.dtype[Any]) -> Array:
 
 
 def _on_integers(x: Value, y: Value, how: Callable[[int, int], int]) -> Array:
-    if isinstance(x, Affine) or isinstance(y, Affine) or x.dtype != y.dtype:
+    if isinstance(x, Affine) or isinstance(y, Affine) or x.dtype != y.dtype or x.dtype.kind not in "iu":
         kinds = ["float" if isinstance(each, Affine) else each.dtype for each in (x, y)]
         raise ValueError(f"arithmetic between {kinds[0]} and {kinds[1]} tensors is not supported")
     within_limit(np.broadcast_shapes(x.shape, y.shape))

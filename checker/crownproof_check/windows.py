@@ -100,7 +100,8 @@ def conv_transpose(
     if output_shape or auto_pad.startswith(b"SAME"):
         wanted = output_shape or [n * s for n, s in zip(at.sizes, at.strides, strict=True)]
         totals = [m - n for m, n in zip(full, wanted, strict=True)]
-        if min(totals) < (-1 if auto_pad == b"NOTSET" else 0) or (opset < 11 and any(t % 2 for t in totals)):
+        mixed = any(geometry.get("pads", ())) if output_shape else any(extra)
+        if mixed or min(totals) < 0 or (opset < 11 and any(total % 2 for total in totals)):
             raise ValueError("runtimes disagree on the pads for this output_shape or auto_pad")
         at.padding = _halves(auto_pad, totals)
     pixels = [m - sum(pads) for m, pads in zip(full, at.padding, strict=True)]

@@ -11,7 +11,7 @@ import onnx
 from flint import fmpq
 from onnx import numpy_helper
 
-from crownproof_check.constants import FLOATS
+from crownproof_check.onnx_reader import FLOATS
 from crownproof_check.query import Query
 
 from .models import constants, network_of, outputs_at, set_values, shapes

@@ -13,10 +13,10 @@ import onnx
 from flint import fmpq
 from onnx import numpy_helper
 
-from crownproof_check.constants import FLOATS
 from crownproof_check.errors import InputError
 from crownproof_check.exact import Array
 from crownproof_check.network import Network
+from crownproof_check.onnx_reader import FLOATS
 
 from ..differential.execution import Execution
 from ..doubles import to_float
