@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from .generation.generate import generate
     from .generation.shrink import shrink
     from .instances import Instance, read_instances
+    from .questions.bracketing import radius
+    from .questions.ranges import bounds
+    from .questions.robustness import robust
     from .reports.api import report
     from .statistics.claim import NoClaim
     from .statistics.combination import combine
@@ -38,6 +41,7 @@ _LAZY = {
     "Solver": "differential.tools",
     "Template": "differential.tools",
     "add_to_bundle": "bundle",
+    "bounds": "questions.ranges",
     "certify": "statistics.smoothing",
     "check_in_shards": "campaign.sharding",
     "combine": "statistics.combination",
@@ -50,8 +54,10 @@ _LAZY = {
     "judge_witness": "differential.referee",
     "plan": "statistics.trajectories",
     "predict": "statistics.smoothing",
+    "radius": "questions.bracketing",
     "read_instances": "instances",
     "report": "reports.api",
+    "robust": "questions.robustness",
     "run": "campaign.running",
     "scenario": "statistics.scenario",
     "scenario_samples": "statistics.samples",
@@ -72,6 +78,7 @@ __all__ = [
     "Witness",
     "__version__",
     "add_to_bundle",
+    "bounds",
     "certify",
     "check_in_shards",
     "combine",
@@ -84,8 +91,10 @@ __all__ = [
     "judge_witness",
     "plan",
     "predict",
+    "radius",
     "read_instances",
     "report",
+    "robust",
     "run",
     "scenario",
     "scenario_samples",

@@ -14,6 +14,7 @@ from . import bundle_command, supports_command, verify_command
 from .campaign import commands as campaign_commands
 from .differential import diff_command, witness_command
 from .generation import commands as generation_commands
+from .questions import commands as question_commands
 from .reports import command as report_command
 from .statistics import commands as statistics_commands
 
@@ -29,6 +30,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     verify_command.add(commands)
+    question_commands.add(commands)
     campaign_commands.add(commands)
     statistics_commands.add(commands)
     bundle_command.add(commands)

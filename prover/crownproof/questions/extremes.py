@@ -1,0 +1,175 @@
+"""Branch and bound on the outputs themselves.
+
+Each side's target lies just below the least value that has been seen. A target only ever falls, which
+leaves the closed domains closed: when an input goes below it, and when time is too short for it.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import cast
+
+import torch
+from flint import fmpq
+from torch import Tensor
+
+from crownproof_check.check import check_witness
+from crownproof_check.exact import Exact
+
+from ..attack import Attack
+from ..doubles import to_float, to_floats, to_rational
+from ..input_splits import worth_halving
+from ..job import Undecided
+from ..problem import Problem
+from ..search import Search
+from ..solve import LONG_ATTACK
+from ..witness import Found, Witnesses
+from .parts import Part, Sides
+
+WRITING = 2.25  # the time to find a part of the proof and have it checked, over the time to find it
+SPARE = 0.05  # of the timeout
+GIVE = 1 / 64  # of a side's gap: how far its target first falls below its worst open domain
+
+
+class _Probe(Problem):
+    """Keeps all the points of an attack."""
+
+    def offer_best(self, points: Tensor, violation: Tensor) -> None:
+        self.points = points
+
+
+class Extremes:
+    """`seen` has the least value of each side at the inputs that have been evaluated exactly."""
+
+    def __init__(self, sides: Sides, point: Exact, tolerance: fmpq) -> None:
+        self.sides, self.tolerance, self.clock = sides, tolerance, sides.job.clock
+        self.seen = self._values(check_witness(sides.job.rules.network, sides.inputs, point))
+        self.obstacle: str | None = None
+
+    def open_parts(self, parts: Sequence[Part]) -> list[Part]:
+        return [part for part in parts if self._open(part)]
+
+    def close_in(self, parts: Sequence[Part], checkpoint: Callable[[], None]) -> None:
+        """Raise the parts' bounds until they are within the tolerance, or only the time to check is left."""
+        clock, every = self.clock, list(range(self.sides.count))
+        for part in parts:
+            if self._open(part) and clock.left > clock.elapsed / 2:
+                self._attack(part, every)
+        if not (left := self.open_parts(parts)):
+            return
+        began = clock.elapsed
+        if math.isfinite(clock.timeout):
+            checkpoint()
+        seconds = (1 - SPARE) * clock.timeout - clock.elapsed if math.isfinite(clock.timeout) else math.inf
+        seconds = (seconds - 2 * (clock.elapsed - began)) / WRITING
+        for done, part in enumerate(left):
+            if seconds > 0 and self._open(part):
+                began = clock.elapsed
+                _Descent(self, part).run(began + seconds / (len(left) - done))
+                seconds -= clock.elapsed - began
+
+    def note(self, part: Part, found: Found) -> None:
+        """Take in a witness, and follow it downhill."""
+        if better := self._record(found):
+            self._attack(part, better, found.point)
+
+    def target(self, side: int) -> fmpq:
+        """A short decimal, about half the tolerance below what has been seen."""
+        unit = fmpq(10) ** (
+            math.floor(math.log10(int(self.tolerance.p)) - math.log10(int(self.tolerance.q))) - 1
+        )
+        return ((self.seen[side] - self.tolerance / 2) / unit).floor() * unit
+
+    def _open(self, part: Part) -> list[int]:
+        enough = [seen - self.tolerance * 7 / 8 for seen in self.seen]
+        return [side for side, each in enumerate(part.proved) if not each.reaches(enough[side])]
+
+    def _values(self, last: Sequence[fmpq]) -> list[fmpq]:
+        return [sign * last[index] for _, index in self.sides.inputs.outputs for sign in (1, -1)]
+
+    def _record(self, found: Found) -> list[int]:
+        values = self._values(found.outputs)
+        better = [side for side, value in enumerate(values) if value < self.seen[side]]
+        self.seen = list(map(min, self.seen, values))
+        return better
+
+    def _attack(self, part: Part, sides: list[int], start: Exact | None = None) -> None:
+        """Aim at the proved bounds, which no point can pass, and evaluate each side's best point."""
+        probe, count = cast(_Probe, part.problem(part.values, _Probe)), self.sides.count
+        goals, like = probe.atoms.new_tensor(sides), probe.net.like
+        starts = None if start is None else like.new_tensor(to_floats(start)).repeat(4 * len(sides), 1)
+        Attack(probe).run(goals if start is None else goals.repeat(4), LONG_ATTACK, starts)
+        atoms = probe.net.output(probe.points).nan_to_num(torch.inf)
+        values = torch.where((atoms[:, :-count] <= 0).all(1, keepdim=True), atoms[:, -count:], torch.inf)
+        inside = Witnesses(probe.job.rules.network, self.sides.inputs, probe.box, probe.witnesses.ball)
+        for side, (value, row) in enumerate(zip(*(each.tolist() for each in values.min(0)), strict=True)):
+            self.clock.check()
+            if value + to_float(part.values[side] + self.tolerance / 16) < to_float(self.seen[side]):
+                try:
+                    inside.offer_floats(probe.points[row])
+                except Found as found:
+                    self._record(found)
+
+
+class _Descent:
+    """The search of one part."""
+
+    def __init__(self, extremes: Extremes, part: Part) -> None:
+        self.extremes, self.part, self.sides = extremes, part, part.sides
+        self.reduced = not worth_halving(part.root.region, 0)
+        self.targets = [extremes.target(side) for side in range(self.sides.count)]
+        self.space = part.space(part.root, self.targets, self.reduced)
+        self.searched, first = extremes._open(part), self.space.first_domains(1)
+        first.node = first.node.new_tensor(part.nodes)
+        self.left = first[first.node.new_tensor(self.searched)]
+
+    def run(self, until: float) -> None:
+        extremes, clock, give = self.extremes, self.sides.job.clock, GIVE
+        began, before, hurried = clock.elapsed, self.sides.job.progress.domains, False
+        while len(self.left):
+            search, falls = Search(self.space, Attack(self.space.problem), self.left, {}), False
+            try:
+                if hurried:
+                    falls = bool(len(search.run(budget=2 * len(self.left))))
+                while not hurried and (count := len(search.run(budget=0))):
+                    each = (clock.elapsed - began) / max(search.job.progress.domains - before, 1)
+                    falls = hurried = clock.elapsed + each * count > until
+            except Found as found:
+                extremes.note(self.part, found)
+            except Undecided as why:
+                extremes.obstacle, falls, hurried = str(why), True, True
+            self.left, self.sides.job.progress = search.growth.frontier.remaining(), search.job.progress
+            wanted = [min(old, extremes.target(side)) for side, old in enumerate(self.targets)]
+            if falls:
+                wanted, give = list(map(min, wanted, self._within_reach(give))), 2 * give
+            self._lower(wanted)
+        for side in self.searched:
+            self.part.proved[side] = replace(self.part.proved[side], value=self.targets[side])
+
+    def _weights(self) -> Tensor:
+        weights = self.sides.weights(self.left.mu, self.left.goal)
+        return torch.where(weights > 0, weights, 1)
+
+    def _within_reach(self, give: float) -> list[fmpq]:
+        """Targets a little below each side's worst open domain."""
+        short = (self.left.bound / self._weights()).nan_to_num(-1e300).clamp(-1e300, 0)
+        worst = short.new_ones(self.sides.count).scatter_reduce(0, self.left.goal, short, "amin").tolist()
+        least = to_float(self.extremes.tolerance)
+        return [
+            old if gap > 0 else old + to_rational(gap - give * max(-gap, least / GIVE / 8))
+            for old, gap in zip(self.targets, worst, strict=True)
+        ]
+
+    def _lower(self, wanted: list[fmpq]) -> None:
+        """Move the targets of the sides that are open. One that falls to its first bound takes that leaf."""
+        part, left = self.part, self.left
+        falls = left.bound.new_zeros(self.sides.count)
+        for side in set(left.goal.tolist()):
+            falls[side], self.targets[side] = to_float(self.targets[side] - wanted[side]), wanted[side]
+            if part.proved[side].reaches(wanted[side]):
+                self.sides.job.tree.fill(part.nodes[side], [part.proved[side].ending])
+                self.searched.remove(side)
+        left.bound, left.strikes = left.bound + falls[left.goal] * self._weights(), left.strikes * 0
+        self.left = left[torch.isin(left.goal, left.goal.new_tensor(self.searched))]
+        if len(self.left):
+            self.space = part.space(part.root, self.targets, self.reduced)
