@@ -182,7 +182,8 @@ def setting_of(receipt: Any, network: Networks) -> dict[str, Any]:
     """The fields of an entry that say how its certificate was checked."""
     if receipt is None or receipt.claim not in PROVED:
         return {}
-    return {"arithmetic": receipt.model_arithmetic, "network_names": names_of(network)}
+    floats = {"arithmetic": "float32"} if receipt.model_arithmetic == "float32" else {}
+    return {**floats, "network_names": names_of(network)}
 
 
 def manifest_line(folder: Path) -> str:

@@ -8,9 +8,11 @@ from crownproof_check.declarations import Declarations
 from crownproof_check.errors import InputError
 from crownproof_check.forms import Text
 
+from .api import Arithmetic
 
-def declared_arithmetic(query: Path) -> str | None:
-    """That of a 2.0 query's first network. Faults are left to whoever reads the whole query."""
+
+def declared_arithmetic(query: Path) -> Arithmetic:
+    """That of a 2.0 query's first network, or else `real`. Faults are left to whoever reads the whole query."""
     declared = Declarations(None)
     with suppress(InputError, ValueError):
         text = bytes(files.content(query, limits.QUERY_BYTES)).decode("utf-8-sig", errors="replace")
@@ -18,4 +20,4 @@ def declared_arithmetic(query: Path) -> str | None:
             declared.declare(form, False)
             if declared.networks:
                 break
-    return declared.arithmetic
+    return "float32" if declared.arithmetic == "float32" else "real"

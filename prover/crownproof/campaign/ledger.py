@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, cast
 
 import msgspec
 from msgspec.structs import replace
@@ -18,6 +17,7 @@ from crownproof_check.bundle import Outcome, file_digest
 from crownproof_check.errors import InputError
 from crownproof_check.manifest import Entry
 
+from ..api import Arithmetic
 from ..bundle import Bundle, names_of
 from ..instances import Instance
 from ..interfaces import declared_arithmetic
@@ -41,10 +41,10 @@ def out_of_time(limit: float) -> str:
 class Ledger:
     """Each result goes into a journal at once, and into the manifest when that is next worth writing."""
 
-    def __init__(self, bundle: Bundle, instances: Sequence[Instance], arithmetic: str | None = None) -> None:
+    def __init__(self, bundle: Bundle, instances: Sequence[Instance], arithmetic: Arithmetic | None = None) -> None:
         self.bundle, self.folder, self.instances = bundle, bundle.folder, instances
         self.weights = cache(lambda model: tuple(weight_files(self.folder / model)))
-        self.arithmetic = cache(lambda query: arithmetic or declared_arithmetic(query) or "real")
+        self.arithmetic = cache(lambda query: arithmetic or declared_arithmetic(query))
         self._stale, self._due = False, 0.0
         if not bundle.entries and (self.folder / RESULTS).exists():
             raise InputError(f"{self.folder / RESULTS}: this is no bundle's, and would be overwritten")
@@ -144,7 +144,7 @@ class Ledger:
     def _blank(self, instance: Instance) -> Entry:
         entry = Entry(
             name=instance.name, requirement=instance.requirement, text=instance.text, verdict="pending",
-            arithmetic=cast(Any, self.arithmetic(instance.query)), network_names=names_of(instance.models),
+            arithmetic=self.arithmetic(instance.query), network_names=names_of(instance.models),
         )  # fmt: skip
         for field, sources, section in (
             ("networks", instance.models.values(), "models"),
