@@ -177,7 +177,9 @@ def test_diff_settles_curves_and_leaves_float32_alone(files, bundle, tmp_path):
     (files / "two.csv").write_text("\n".join(rows))
     (tmp_path / "said.csv").write_text("onnx,vnnlib,result\n" + "\n".join(f"{row},unsat" for row in rows))
     out, results = shutil.copytree(bundle, tmp_path / "out"), {"tool": tmp_path / "said.csv"}
-    curved, floats = (case.findings[0] for case in crownproof.diff(files / "two.csv", results=results, out=out).cases)
+    curved, floats = (
+        case.findings[0] for case in crownproof.diff(files / "two.csv", results=results, out=out).cases
+    )
     assert (curved.outcome, floats.outcome) == ("wrong", "unsettled")
     assert "the query is float32" in floats.detail
     with pytest.raises(InputError, match="row 6 has several models"):

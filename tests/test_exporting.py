@@ -51,6 +51,6 @@ def test_what_cannot_be_exported_is_refused(tmp_path):
 
 
 def test_the_command_starts_without_torch():
-    code = "import sys, crownproof.cli; crownproof.cli.main(['supports', '--onnx-operators']); print(*sys.modules)"
+    code = "import sys, crownproof.cli as c; c.main(['supports', '--onnx-operators']); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "torch" not in loaded.split()

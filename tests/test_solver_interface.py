@@ -54,7 +54,7 @@ def test_name_version_and_capabilities(command):
         assert command(*arguments.split()) == (0, answer.replace(" ", "\n") + "\n", "")
     operators = set(command("supports", "--onnx-operators")[1].splitlines())
     assert {"Conv", "Relu", "Sigmoid real"} <= operators
-    assert not {"Sigmoid", "Softmax"} & operators
+    assert not {"Sigmoid", "Softmax", "Equal"} & operators
     assert command("supports")[:2] == (2, "")
 
 
@@ -92,7 +92,9 @@ def test_the_assignment_lists_each_tensor_as_it_is_declared(command, tmp_path):
     assert out == "sat\nX real [1,2]\n1/3\n0.5\nH real [1,2]\n1.0\n0.5\nY real [1,1]\n1.5\n"
     assert (status, "not a float32 point" in errors) == (0, True)
 
-    status, out, errors = command("verify", query, "--network", model, "--serialise-assignments", tmp_path / "a")
+    status, out, errors = command(
+        "verify", query, "--network", model, "--serialise-assignments", tmp_path / "a"
+    )
     assert (status, out, "rounded to doubles" in errors) == (0, "sat\n", True)
     assert serialised(tmp_path / "a", np.float64) == {"X": [[1 / 3, 0.5]], "H": [[1, 0.5]], "Y": [[1.5]]}
 
@@ -104,16 +106,24 @@ def serialised(folder, kind):
 
 
 def test_a_float32_assignment_is_what_a_runtime_computes(command, tmp_path, monkeypatch):
-    model = save_model(tmp_path / "m.onnx", [make_node("Mul", ["x", "c"], ["y"])], {"x": []}, {"c": np.float32(0.3)})
+    model = save_model(
+        tmp_path / "m.onnx", [make_node("Mul", ["x", "c"], ["y"])], {"x": []}, {"c": np.float32(0.3)}
+    )
     declared = network("f", "input X []", "output Y []", kind="float32")
     query = save_query2(tmp_path / "q", [declared], box("X", 0.7, 0.7), "(> Y 0.2)")
-    _, out, _ = command("verify", query, "--network", model, "--json", "--serialise-assignments", tmp_path / "a")
+    _, out, _ = command(
+        "verify", query, "--network", model, "--json", "--serialise-assignments", tmp_path / "a"
+    )
     x = np.array(0.7, np.float32)
     y = onnxruntime.InferenceSession(model).run(None, {"x": x})[0].item()
     assert serialised(tmp_path / "a", np.float32) == {"X": x.item(), "Y": y}
     witness = json.loads(out)["witness"]
     assert witness["tensors"]["Y"] == {"role": "output", "shape": [], "values": [str(Fraction(y))]}
-    assert (witness["arithmetic"], witness["every_order"], witness["outputs_exact"]) == ("float32", True, True)
+    assert (witness["arithmetic"], witness["every_order"], witness["outputs_exact"]) == (
+        "float32",
+        True,
+        True,
+    )
 
     monkeypatch.setattr(description, "REPLAYED_PRODUCTS", 0)
     result = crownproof.verify(query, network=model)

@@ -65,8 +65,10 @@ class Text:
 
 def _tokens(line: str) -> list[str]:
     """A list in square brackets joins the word before it."""
+    if not (";" in line or '"' in line or "[" in line):
+        return TOKEN.findall(line)
     tokens: list[str] = []
-    for piece in PIECE.findall(line) if ";" in line or '"' in line else [line]:
+    for piece in PIECE.findall(line):
         if piece[:1] not in (";", '"'):
             tokens += TOKEN.findall(SPACED.sub("", piece) if "[" in piece else piece)
         elif mark := LAYOUT.search(piece.rstrip()):

@@ -25,7 +25,7 @@ class Constraint(NamedTuple):
 
     @property
     def on_inputs(self) -> bool:
-        return all(layer == 0 for layer, _ in self.terms)
+        return not self.terms or max(self.terms)[0] == 0
 
     def box_side(self) -> tuple[int, bool, fmpq] | None:
         """If this bounds a single input: its index, whether from above, and the bound."""
@@ -122,7 +122,8 @@ class Query:
 
     def bounded(self, clause: Clause) -> set[tuple[int, bool]]:
         """The pairs (input, from above) that every way of satisfying the clause bounds."""
-        sides = {side[:2] for atom in clause.atoms if (side := self.atoms[atom].box_side())}
+        singles = (terms.items() for atom in clause.atoms if len(terms := self.atoms[atom].terms) == 1)
+        sides = {(index, c.p > 0) for (((layer, index), c),) in singles if not layer}
         for number in clause.disjunctions:
             sides |= reduce(and_, map(self.bounded, self.disjunctions[number]))
         return sides

@@ -81,7 +81,8 @@ class Reader(Text):
             lambda i: (0, inputs[i]), lambda i: (last, i), lambda n: (last, places[n])
         ]  # fmt: skip
         atoms = self.query.atoms
-        for terms in {id(a.terms): a.terms for a in atoms if self.equal or not a.on_inputs}.values():
+        distinct = {id(atom.terms): atom for atom in atoms}.values()
+        for terms in [a.terms for a in distinct if self.equal or not a.on_inputs]:
             moved = _sum([{moves[layer](index): c} for (layer, index), c in terms.items()])
             terms.clear()
             terms.update(_mentioned(moved))

@@ -12,7 +12,7 @@ from .api import Arithmetic
 
 
 def declared_arithmetic(query: Path) -> Arithmetic:
-    """That of a 2.0 query's first network, or else `real`. Faults are left to whoever reads the whole query."""
+    """That of a 2.0 query's first network, or else `real`. Faults are left to the query's reader."""
     declared = Declarations(None)
     with suppress(InputError, ValueError):
         text = bytes(files.content(query, limits.QUERY_BYTES)).decode("utf-8-sig", errors="replace")

@@ -17,6 +17,7 @@ FIXED: dict[str, Iterable[str]] = {
     "--optimised-disjunctive-reasoning": ["true"],
     "--serialise-assignments": ["true"],
 }
+CONSTANTS_ONLY = {"Cast", "CastLike", "Equal", "Where"}  # to list them would promise more than is read
 SPELLINGS = {
     "--multiple-input-output-theories": ["--multiple-inputs-output-theories"]
 }  # the standard has both
@@ -43,4 +44,4 @@ def _from_the_reader(flag: str) -> list[str]:
 
     if flag == "--onnx-opset-versions":
         return [str(OPSETS[0]), str(OPSETS[-1])]
-    return [name + " real" * (name in REAL_ONLY) for name in sorted(OPERATORS)]
+    return [name + " real" * (name in REAL_ONLY) for name in sorted(OPERATORS.keys() - CONSTANTS_ONLY)]

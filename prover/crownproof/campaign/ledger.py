@@ -41,7 +41,9 @@ def out_of_time(limit: float) -> str:
 class Ledger:
     """Each result goes into a journal at once, and into the manifest when that is next worth writing."""
 
-    def __init__(self, bundle: Bundle, instances: Sequence[Instance], arithmetic: Arithmetic | None = None) -> None:
+    def __init__(
+        self, bundle: Bundle, instances: Sequence[Instance], arithmetic: Arithmetic | None = None
+    ) -> None:
         self.bundle, self.folder, self.instances = bundle, bundle.folder, instances
         self.weights = cache(lambda model: tuple(weight_files(self.folder / model)))
         self.arithmetic = cache(lambda query: arithmetic or declared_arithmetic(query))
