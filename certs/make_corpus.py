@@ -13,7 +13,19 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent / "tests"))
 
-from generator import cuts, invalid, malformed, pools, problems, rounding, valid  # noqa: E402
+from generator import (  # noqa: E402
+    balls,
+    bounds,
+    curves,
+    cuts,
+    errors,
+    invalid,
+    malformed,
+    pools,
+    problems,
+    rounding,
+    valid,
+)
 
 
 def text(document):
@@ -28,13 +40,15 @@ def text(document):
 def write(entry):
     """Write one certificate, and return its row of the index."""
     document = {"format": "crownproof", "version": 1, "claim": entry.claim}
-    document |= {name: digest for name, digest in problems.load(entry.problem).digests.items() if digest}
+    problem = problems.load(entry.problem)
+    document |= {"arithmetic": problem.arithmetic} if problem.arithmetic != "real" else {}
+    document |= {name: digest for name, digest in problem.digests.items() if digest}
     document |= {"point": entry.point} if entry.point else {}
     document |= {"steps": entry.steps} | entry.fields
     data = text({name: value for name, value in document.items() if value is not ...}).encode()
     if entry.gzipped:
         data = gzip.compress(data, mtime=0)
-    folder = "valid" if entry.verdict in ("sat", "unsat", "vacuous") else "invalid"
+    folder = "valid" if entry.verdict in ("sat", "unsat", "bounds", "vacuous") else "invalid"
     path = f"{folder}/{entry.name}.json{'.gz' * entry.gzipped}"
     with (HERE / path).open("xb") as file:
         file.write(entry.edit(data))
@@ -47,7 +61,7 @@ def main():
         shutil.rmtree(HERE / folder, ignore_errors=True)
         (HERE / folder).mkdir()
     problems.write()
-    modules = (valid, rounding, invalid, malformed, cuts, pools)
+    modules = (valid, rounding, invalid, malformed, cuts, pools, curves, errors, balls, bounds)
     rows = [write(entry) for module in modules for entry in module.entries()]
     with (HERE / "corpus.csv").open("w", newline="") as file:
         index = csv.writer(file, lineterminator="\n")

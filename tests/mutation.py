@@ -27,12 +27,14 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 ARITHMETIC = ["exact.py", "network.py"]
 MODULES = [*ARITHMETIC, "inequality.py", "rules.py", "duties.py", "context.py", "tree.py", "check.py"]
+MODULES += ["curves.py", "balls.py"]
 RECORD_RULES = "conformal scores trajectories scenario validation smoothing noise votes combination tails"
 STATISTICS = [f"statistics/{name}.py" for name in f"{RECORD_RULES} guarantee evidence records check".split()]
 LIBRARIES = ["flint", "hypothesis.strategies", "jsonschema", "mpmath", "msgspec", "numpy", "onnx", "pytest"]
 SLOWER_TESTS = [
     "test_corpus.py::test_the_checker",
     "test_naive_agreement.py::test_the_tightest_lemma_is_the_same",
+    "test_curved_agreement.py",
     "test_representations.py::test_a_bound_does_not_depend_on_its_batch",
     "test_representations.py::test_leaving_out_dead_and_linear_variables_changes_no_bound",
 ]
@@ -190,6 +192,7 @@ def tests_pass(module, quick):
         corpus = importlib.import_module("test_corpus")
         files = [
             *["test_exact.py"] * (module in ARITHMETIC),
+            *["test_curves.py"] * (module == "curves.py"),
             "test_rules.py",
             *([] if quick else SLOWER_TESTS),
         ]

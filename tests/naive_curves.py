@@ -40,7 +40,9 @@ class Curve(NamedTuple):
         return approximate(FUNCTIONS[self.name], z if self.name == "atan" else clamp(z, -FLAT, FLAT))
 
     def defined(self, low, high):
-        return self.exponent >= 0 or 0 not in (low, high, clamp(0, low, high))
+        bits = max(part.bit_length() for end in (low, high) for part in end.as_integer_ratio())
+        small = self.name in FUNCTIONS or bits * abs(self.exponent or 2) <= 2**17
+        return small and (self.exponent >= 0 or 0 not in (low, high, clamp(0, low, high)))
 
     def range(self, side, other):
         if self.name in FUNCTIONS:

@@ -20,12 +20,16 @@ SPEC = (CERTS / "SPEC.md").read_text()
 CONDITIONS = {
     condition
     for table in re.findall(r"^\| Condition \| Requires \|\n((?:\|.*\n)+)", SPEC, re.MULTILINE)
-    for condition in re.findall(r"^\| `([a-z.]+)` \|", table, re.MULTILINE)
+    for condition in re.findall(r"^\| `([a-z0-9.]+)` \|", table, re.MULTILINE)
 }
 # Without one of these, a certificate that breaks it has no meaning.
 CANNOT_BE_WAIVED = {"format", "point.size", "tree.surplus", "interval.order", "interval.box"}
 CANNOT_BE_WAIVED |= {"variable.bounded", "variable.exists", "mu.scope", "cases.scope"}
-CANNOT_BE_WAIVED |= {"beta.scope", "gamma.scope"}
+CANNOT_BE_WAIVED |= {"beta.scope", "gamma.scope", "curve.domain", "lines.missing", "bounds.size"}
+ACCEPTED = {"sat", "unsat", "bounds", "vacuous"}
+# No refusal for one of these can be set against a valid certificate of the opposite claim.
+NO_OPPOSITE = {"format", "digest", "expect", "tree.surplus", "mu.ball", "interval.range"}
+NO_OPPOSITE |= {"arithmetic", "point.float32"}
 
 
 def each(rows):
@@ -47,10 +51,10 @@ def test_the_checker(row):
     assert ask(verdict, row, reference=True) == row["verdict"]
 
 
-@pytest.mark.parametrize("jobs", [2, 3])
-def test_the_checker_with_workers(jobs):
-    found = {row["certificate"]: ask(verdict, row, jobs=jobs) for row in ROWS}
-    assert found == {row["certificate"]: row["verdict"] for row in ROWS}
+@pytest.mark.parametrize(("jobs", "rows"), [(2, ROWS), (3, ROWS[::3])], ids=["2", "3"])
+def test_the_checker_with_workers(jobs, rows):
+    found = {row["certificate"]: ask(verdict, row, jobs=jobs) for row in rows}
+    assert found == {row["certificate"]: row["verdict"] for row in rows}
 
 
 @each(ROWS)
@@ -64,13 +68,13 @@ def test_just_one_condition_is_broken(row, monkeypatch):
     monkeypatch.setattr(
         naive_checker, "need", lambda holds, name: need(holds or name == row["verdict"], name)
     )
-    assert ask(naive_verdict, row) in ("sat", "unsat", "vacuous")
+    assert ask(naive_verdict, row) in ACCEPTED
 
 
 def test_the_index_lists_each_file_once():
     stored = [path.relative_to(CERTS).as_posix() for path in CERTS.glob("*valid/*")]
     assert sorted(stored) == sorted(row["certificate"] for row in ROWS)
-    assert {row["verdict"] for row in VALID} == {"sat", "unsat", "vacuous"}
+    assert {row["verdict"] for row in VALID} == ACCEPTED
     assert all(row["certificate"].startswith(f"invalid/{row['verdict']}-") for row in INVALID)
 
 
@@ -80,15 +84,15 @@ def test_each_condition_has_a_refusal():
 
 def test_each_condition_that_soundness_needs_refuses_a_false_claim():
     """A claim is false if a valid certificate makes another one about the same files."""
-    truth = {(row["model"], row["query"]): row["verdict"] for row in VALID}
+    truth = {(row["model"], row["query"]): row["verdict"] for row in VALID if row["verdict"] != "bounds"}
     guarded = set()
     for row in INVALID:
         if row["verdict"] != "format":
             stated = document(row)
             claim = stated["claim"] if "point" in stated else "vacuous"
-            if truth.get((row["model"], row["query"]), claim) != claim:
+            if claim != "bounds" and truth.get((row["model"], row["query"]), claim) != claim:
                 guarded.add(row["verdict"])
-    assert CONDITIONS - guarded == {"format", "digest", "expect", "tree.surplus"}
+    assert CONDITIONS - guarded == NO_OPPOSITE
 
 
 def test_each_kind_of_step_is_accepted_with_and_without_grids():

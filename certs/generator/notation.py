@@ -21,12 +21,17 @@ class Entry:
     gzipped: bool = False
 
 
-def proof(name, why, problem, *steps, point=..., **options):
+def proof(name, why, problem, *steps, point=..., claim="unsat", **options):
     """An `unsat` certificate. Its point is a corner of the box unless it is given, or is None."""
     if point is ...:
         point = [number(x) for x in problems.corner(problem)]
-    verdict = _verdict(name, "vacuous" if point is None else "unsat")
-    return Entry(name, verdict, why, problem, "unsat", _numbers(point), list(steps), **options)
+    verdict = _verdict(name, "vacuous" if point is None else claim)
+    return Entry(name, verdict, why, problem, claim, _numbers(point), list(steps), **options)
+
+
+def bounds(name, why, problem, lower, upper, *steps, **options):
+    fields = {"lower": _numbers(lower), "upper": _numbers(upper)}
+    return proof(name, why, problem, *steps, claim="bounds", fields=fields, **options)
 
 
 def witness(name, why, problem, point, **options):
@@ -36,7 +41,7 @@ def witness(name, why, problem, point, **options):
 def _verdict(name, otherwise):
     """An invalid certificate's name starts with the condition that it breaks."""
     first = name.partition("-")[0]
-    return first if "." in first or first in ("format", "digest", "expect") else otherwise
+    return first if "." in first or first in ("format", "digest", "expect", "arithmetic") else otherwise
 
 
 def _numbers(point):
@@ -44,7 +49,7 @@ def _numbers(point):
 
 
 def number(value):
-    return int(value) if value.denominator == 1 else str(value)
+    return int(value) if value.denominator == 1 and abs(value) < 2**53 else str(value)
 
 
 def sparse(entries, **more):
@@ -76,6 +81,19 @@ def interval(layer, grid=None):
 
 def boxes(count=3, grid=None):
     return [interval(layer, grid) for layer in range(count)]
+
+
+def lines(layer, lower=None, upper=None, grid=None):
+    """Each side maps an index to (slope, offset), or to (slope, across, offset)."""
+
+    def planes(side):
+        *parts, offsets = map(list, zip(*side.values(), strict=True))
+        named = zip(("slopes", "across"), map(_numbers, parts), strict=False)
+        return {"at": list(side), "values": offsets, **dict(named)}
+
+    return _step(
+        "lines", layer=layer, grid=grid, lower=lower and planes(lower), upper=upper and planes(upper)
+    )
 
 
 def lemma(layer, lower=None, upper=None, grid=None):

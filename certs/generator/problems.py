@@ -11,6 +11,8 @@ from onnx.helper import make_node
 from builders import save_mlp, save_model, save_query
 from naive_checker import Problem, open_contexts
 
+from . import units
+
 FOLDER = Path(__file__).resolve().parent.parent / "problems"
 ABS = (([[1], [-1]], [0, 0]), ([[1, 1]], [0]))
 # The largest bias is negative, and one weight is so large that its matrix is rounded to integers.
@@ -158,7 +160,10 @@ def write():
     (FOLDER / "packed.onnx.gz").write_bytes(gzip.compress(plain.read_bytes(), mtime=0))
     external = {"save_as_external_data": True, "location": "external.weights", "size_threshold": 0}
     onnx.save(onnx.load(plain), FOLDER / "external.onnx", **external)
-    for problem, (box, *assertions) in QUERIES.items():
+    units.write(FOLDER, uneven)
+    for problem, text in units.TEXTS.items():
+        paths(problem)[1].write_text(text)
+    for problem, (box, *assertions) in (QUERIES | units.QUERIES).items():
         path = save_query(paths(problem)[1], box, 2 if problem.startswith("extreme") else 1, *assertions)
         if path.suffix == ".gz":
             path.write_bytes(gzip.compress(path.read_bytes(), mtime=0))

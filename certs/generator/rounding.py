@@ -2,12 +2,18 @@
 
 from fractions import Fraction
 
-from naive_checker import open_contexts
+from naive_checker import floor, open_contexts, paired
 
-from .notation import boxes, by, conflict, cut, leaf, lemma, number, proof, sparse, split
+from .notation import by, conflict, cut, interval, leaf, lemma, lines, number, proof, sparse, split
 from .problems import load
 
-HAIR = Fraction(1, 2**200)
+HAIR, ROOM = Fraction(1, 2**200), Fraction(1, 2**20)
+GRIDS = [
+    ("exact", None, None),
+    ("exact-on-gridded-boxes", None, 2),
+    ("coarse-grid", 3, 2),
+    ("middle-grid", 24, 20),
+]
 HINTS = by(mu={0: "1/3"}, beta={0: "1/5"}, alpha={1: {0: "1/3", 2: "5/7"}}, lam={1: {1: "-2/9"}})
 CUT_HINTS = HINTS | by(gamma={3: "5/7", 8: "2/3"})
 PLANE = cut(3, "1/7", z={0: {0: "2/5"}, 1: {2: "-1/3"}}, a={1: {0: "-4/3", 1: "6/5"}},
@@ -22,6 +28,30 @@ def tight_lemma(context, layer, grid, multipliers):
         values = map(number, context.tightest(layer, side, at, hints, grid))
         sides[side] = sparse(dict(zip(at, values, strict=True)), **({"by": hints} if hints else {}))
     return lemma(layer, grid=grid, **sides)
+
+
+def chords(context, layer, grid):
+    """Lines that are parallel to each chord, or to a product at the middle of its box."""
+    curve, sides = context.problem.layers[layer].curve, {"lower": {}, "upper": {}}
+    for i, (own, other) in enumerate(paired(context.boxes[layer].sides)):
+        rise = curve.f(own[1], sum(other) / 2) - curve.f(own[0], sum(other) / 2)
+        slopes = [floor(12, rise / (own[1] - own[0])), floor(12, sum(own) / 2)]
+        gaps = curve.gaps(own, other, *slopes)
+        for side, offset in (
+            ("lower", floor(16, min(gaps) - ROOM)),
+            ("upper", -floor(16, -max(gaps) - ROOM)),
+        ):
+            sides[side][i] = tuple(map(number, (*slopes[: 1 + (curve.name == "product")], offset)))
+    return lines(layer, **sides, grid=grid)
+
+
+def first_steps(problem, grid):
+    steps = []
+    for k, layer in enumerate(problem.layers):
+        steps.append(interval(k, grid))
+        if layer.curve:
+            steps.append(chords(open_contexts(problem, steps)[-1], k, grid))
+    return steps
 
 
 def tightened(step, side):
@@ -39,7 +69,7 @@ def family(model, label, grid, box_grid, *opening, multipliers=HINTS):
     problem = load(query)
     output, atom = len(problem.layers) - 1, len(problem.atoms) - 1
     leaves = [leaf(grid=grid, mu={atom: 1})] * 2
-    steps = [*boxes(output + 1, box_grid), *(step for fork in opening for step in (fork, leaves[0]))][:-1]
+    steps = [*first_steps(problem, box_grid), *(step for fork in opening for step in (fork, leaves[0]))][:-1]
     for layer, hints in [*((k, None) for k in range(1, output + 1)), (1, multipliers), (output, multipliers)]:
         steps.append(tight_lemma(open_contexts(problem, steps)[-1], layer, grid, hints))
     yield proof(name, "Each bound is exactly what the walk gives.", query, *steps, *leaves)
