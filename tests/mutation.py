@@ -38,7 +38,8 @@ SLOWER_TESTS = [
     "test_representations.py::test_a_bound_does_not_depend_on_its_batch",
     "test_representations.py::test_leaving_out_dead_and_linear_variables_changes_no_bound",
 ]
-CPU_SECONDS, STATISTICS_SECONDS, MEMORY_BYTES = 60, 10, 2**32
+CPU_SECONDS, STATISTICS_SECONDS, MEMORY_BYTES = 90, 10, 2**32
+TRIED = Path("tried.txt")  # in the copy: the entry at which each run of the corpus stopped
 
 OPERATORS = {
     ast.Add: [ast.Sub], ast.Sub: [ast.Add], ast.Mult: [ast.Add], ast.Div: [ast.Mult], ast.Pow: [ast.Mult],
@@ -196,9 +197,17 @@ def tests_pass(module, quick):
             "test_rules.py",
             *([] if quick else SLOWER_TESTS),
         ]
-    topic = Path(module).stem[:8]  # the entries that name it are the likeliest to kill
-    for row in sorted([*corpus.VALID, *corpus.INVALID], key=lambda row: topic not in row.get("record", "")):
+    topic, tried = Path(module).stem[:8], TRIED.read_text().split()
+    killers = {name: number for number, name in enumerate(tried, 1)}
+
+    def promise(row):
+        """The latest killers are the likeliest, and then the entries that name the module."""
+        return killers.get(row.get("record") or row["certificate"], 0), topic in row.get("record", "")
+
+    for row in sorted([*corpus.VALID, *corpus.INVALID], key=promise, reverse=True):
+        TRIED.write_text(" ".join([*tried, row.get("record") or row["certificate"]]))
         assert corpus.ask(corpus.verdict, row) == row["verdict"]
+    TRIED.write_text(" ".join(tried))
     options = ["-xq", "--assert=plain", "--tb=no", "-p", "no:cacheprovider"]
     return pytest.main([*options, *(f"tests/{file}" for file in files)]) == 0
 
@@ -235,6 +244,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for part in ("checker", "certs", "tests"):
             shutil.copytree(ROOT / part, part, ignore=shutil.ignore_patterns("__pycache__"))
+        TRIED.touch()
         package = Path.cwd() / "checker/crownproof_check"
         sys.path[:0] = [str(package.parent), str(Path.cwd() / "tests")]
         os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"

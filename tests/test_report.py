@@ -103,7 +103,9 @@ def test_each_valid_certificate(name, read):
     path, files, claim = PROOFS[name]
     found, page = read(path, **files)
     (item,) = found.items
-    assert item.verdict == {"sat": "violated", "vacuous": "vacuous", "unsat": "holds"}[claim]
+    assert (
+        item.verdict == {"sat": "violated", "vacuous": "vacuous", "unsat": "holds", "bounds": "holds"}[claim]
+    )
     assert all(digest in page.text for digest in item.receipt.digests.values())
     if item.verdict != "violated":
         leaves = sum(item.receipt.steps.get(kind, 0) for kind in ("leaf", "ray", "empty"))
