@@ -104,7 +104,8 @@ def test_each_valid_certificate(name, read):
     found, page = read(path, **files)
     (item,) = found.items
     assert (
-        item.verdict == {"sat": "violated", "vacuous": "vacuous", "unsat": "holds", "bounds": "holds"}[claim]
+        item.verdict
+        == {"sat": "violated", "vacuous": "vacuous", "unsat": "holds", "bounds": "bounded"}[claim]
     )
     assert all(digest in page.text for digest in item.receipt.digests.values())
     if item.verdict != "violated":
