@@ -25,6 +25,7 @@ from .rounding import nearest_number
 BOUND = re.compile(r"\(([<>])(=?) (\S+) (-?[0-9]{1,99}+)(?:\.([0-9]{1,99}))?\)")
 COMPARISONS = {"<=": "<", "<": "<", ">=": ">", ">": ">", "=": "<>", "==": "<>"}  # and the ways that they go
 NORMS = {"norm1": 1, "norm2": 2}
+UNITS = {1: fmpq(1), -1: fmpq(-1)}
 
 Linear = dict[Variable | None, fmpq]  # the constant is under None
 
@@ -117,7 +118,7 @@ class Reader(Text):
         relation, closed, name, whole, fraction = parts.groups("")
         sign = 1 if relation == "<" else -1
         constant = self.rounded(fmpq(-sign * int(whole + fraction), 10 ** len(fraction)))
-        return Constraint(self.units.setdefault((name, sign), {variable: fmpq(sign)}), constant, not closed)
+        return Constraint(self.units.setdefault((name, sign), {variable: UNITS[sign]}), constant, not closed)
 
     def formula(self, form: Part, clause: Clause) -> None:
         """Add the formula to the clause. Atoms and disjunctions are numbered as they appear."""

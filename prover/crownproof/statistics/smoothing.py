@@ -118,7 +118,9 @@ def _smooth(
     batch = None if batch is None else whole(batch, "the batch", 1)
     voter = Voter(stages, Noise(point, sigma, text, like), shape, batch)
     if replay and not voter.replayable:
-        raise InputError("only ONNX models that the checker can read are replayed")
+        raise InputError(
+            "only ONNX models that the checker can read are replayed, and only piecewise linear ones"
+        )
     models = [stage.model for stage in stages if stage.model]
     files = [Path(each) for each in given if isinstance(each, str | os.PathLike)]
 
