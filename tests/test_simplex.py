@@ -18,7 +18,7 @@ def exact(integers, noise):
 def test_primal_and_dual_values_meet(seed, highs, monkeypatch):
     """Small integers make ties, and noise far below a double's precision misleads HiGHS about them."""
     if not highs:
-        monkeypatch.setattr(simplex, "solve_floats", lambda *_: None)
+        monkeypatch.setattr(simplex, "HIGHS_LARGEST", 0)
     random, (rows, count) = np.random.default_rng(seed), (seed % 7 + 1, seed % 5 + 2)
     data = exact(
         random.integers(-2, 3, (rows, count + 1)), random.integers(-1, 2, (rows, count + 1)) * (seed % 2)

@@ -18,7 +18,7 @@ from .clock import OutOfTime
 from .description import describe
 from .goals import input_set
 from .hardware import choose_device, search_settings
-from .job import EFFORTS, Effort, Job, Undecided
+from .job import EFFORTS, Effort, Job, Undecidable, Undecided
 from .proof_file import write_certificate
 from .request import Request
 from .result import Progress, Result, Verdict
@@ -86,6 +86,8 @@ def _attempt(job: Job, request: Request, checker: CheckerProcess, prove: Prove) 
         result = Result(
             "unknown", reason=f"the checker refused the proof: {refusal}", refusals=(str(refusal),)
         )
+    except Undecidable as why:
+        result = Result("unknown", reason=str(why))
     except Undecided as why:
         result = Result("unknown", reason=f"{UNDECIDED}{why}")
     except CheckerFailed as failure:

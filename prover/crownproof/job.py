@@ -28,6 +28,10 @@ class Undecided(Exception):
     """A domain can be neither closed nor split, and has shown no witness. The message says why."""
 
 
+class Undecidable(Undecided):
+    """Exact arithmetic has found this, so no more careful effort would help."""
+
+
 @dataclass
 class Job:
     rules: Rules

@@ -15,10 +15,11 @@ from .attack import Attack
 from .batches import batch_size
 from .conflicts import Conflicts
 from .curve_splits import choose_curve
+from .exact_leaves import solve_in_rationals
 from .frontier import Domains
 from .growth import Growth
 from .input_splits import choose_input, tighten_all, worth_halving
-from .job import Undecided
+from .job import Undecidable, Undecided
 from .leaves import closing_leaves
 from .neuron_splits import choose_neuron, chord_cost
 from .space import Space
@@ -28,6 +29,7 @@ from .walk import Region, Walk, corner
 STEPS, CUT_STEPS, RAY_STEPS = 10, 20, 40
 STRIKES = 3  # then a domain and all below it go to the linear program
 CURVE_STRIKES = 24  # with curves there is none, and the search gives up
+PATIENCE = 32  # turns for the domains that cannot be decided
 ATTACK_SHARE = 0.08
 DIVE = 4  # domains at a time while linear programs decide them, deepest first, to learn conflicts early
 
@@ -41,6 +43,7 @@ class Search:
         self.space, self.problem, self.job, self.attack = space, space.problem, space.job, attack
         self.growth, self.conflicts, self.diving = Growth(space, conflicts, first, leaves), conflicts, False
         self.strikes = CURVE_STRIKES if space.net.curved else STRIKES
+        self.doubts, self.patience = dict[int, Undecidable](), PATIENCE  # by node
         self.began, self.attack_seconds = self.job.clock.elapsed, 0.0
         self.job.progress = replace(self.job.progress, domains=self.job.progress.domains + len(leaves))
 
@@ -151,7 +154,7 @@ class Search:
         )
         for row in stalled.nonzero()[:, 0].tolist():
             outcome = self._solve(batch[row : row + 1])
-            if isinstance(outcome, Leaf):
+            if not isinstance(outcome, int):
                 leaves[row], outcome = outcome, -1
             place[row] = outcome
         if leaves:
@@ -186,18 +189,30 @@ class Search:
         theta = torch.where(split > 0, split / split.sum(1, keepdim=True), self.space.region(domains).slope)
         self.growth.frontier.push(replace(domains, theta=theta, mu=torch.zeros_like(domains.mu)))
 
-    def _solve(self, domain: Domains) -> Leaf | int:
-        """By linear programming: the domain's leaf, or the place of a neuron to split."""
-        space, goal = self.space, int(domain.goal)
-        if self.job.effort.lemmas:
+    def _solve(self, domain: Domains) -> Ending | int:
+        """By linear programming: the domain's leaf, or the place of a neuron to split.
+
+        One that cannot be decided waits on the frontier (-1) for a while, in case another has a witness.
+        """
+        space, goal, node = self.space, int(domain.goal), int(domain.node)
+        if self.job.effort.lemmas and node not in self.doubts:
             outcome = lp.solve_in_floats(self.problem, space.region(domain), domain.order[0], goal)
             if isinstance(outcome, int):
                 return outcome
             if outcome is not None and isinstance(leaf := self._leaves(domain, outcome).get(0), Leaf):
                 return leaf
-        region, order = space.in_full(domain)
-        decided = lp.solve_in_rationals(self.problem, space.root.context.boxes, region, order[0], goal)
-        return decided if isinstance(decided, Leaf) else int((space.places == decided).nonzero())
+        if node not in self.doubts:
+            region, order = space.in_full(domain)
+            try:
+                decided = solve_in_rationals(self.problem, space.root.context.boxes, region, order[0], goal)
+                return int((space.places == decided).nonzero()) if isinstance(decided, int) else decided
+            except Undecidable as why:
+                self.doubts[node] = why
+        self.patience -= 1
+        if self.patience < 0:
+            raise self.doubts[node]
+        self.growth.frontier.push(domain)
+        return -1
 
     def _try_corners(self, attack: Attack, batch: Domains, corners: Tensor) -> None:
         corners = attack.within(corners)

@@ -1,6 +1,8 @@
 """Linear programs: HiGHS finds a basis in floats, and exact pivots finish from it."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import highspy
 import numpy as np
@@ -10,13 +12,12 @@ from crownproof_check.exact import Array, Exact
 
 from .clock import Clock
 from .doubles import to_floats
-from .highs import minimised
+from .highs import FloatsFailed, minimised
 
 HIGHS_LARGEST = 1e14
 
 
-@dataclass(frozen=True)
-class Program:
+class Program(NamedTuple):
     """Maximise the last variable, subject to matrix @ y <= limit and lower <= y <= upper.
 
     Entries are all floats or all exact. The program must be feasible.
@@ -27,6 +28,9 @@ class Program:
     lower: Array
     upper: Array
 
+    def in_floats(self) -> "Program":
+        return Program(*(to_floats(Exact(part)) for part in self))
+
 
 @dataclass(frozen=True)
 class Solution:
@@ -36,20 +40,28 @@ class Solution:
     at_upper: set[int]
 
 
-def solve_floats(program: Program, clock: Clock) -> Solution | None:
-    """HiGHS's optimum, or None if it fails. It sees all but the last variable scaled to [0, 1]."""
+def highs_optimum(
+    cost: Array, program: Program, clock: Clock, squares: tuple[Array, int] | None = None
+) -> Any:
+    """HiGHS, once it has minimised this cost subject to the program's constraints."""
+    matrix, limit, lower, upper = program
+    if (abs(matrix) < HIGHS_LARGEST).all() and (abs(limit) < HIGHS_LARGEST).all():
+        highs = minimised(cost, lower, upper, matrix, limit, max(clock.left, 0.0), squares)
+        clock.check()
+        if highs.getModelStatus() == highspy.HighsModelStatus.kOptimal:
+            return highs
+    raise FloatsFailed
+
+
+def solve_floats(program: Program, clock: Clock) -> Solution:
+    """HiGHS's optimum. It sees all but the last variable scaled to [0, 1]."""
     count = program.matrix.shape[1]
     origin, unit = np.append(program.lower[:-1], 0), np.append((program.upper - program.lower)[:-1], 1)
     with np.errstate(all="ignore"):
         matrix, limit = program.matrix * unit, program.limit - program.matrix @ origin
-    if not (abs(matrix) < HIGHS_LARGEST).all() or not (abs(limit) < HIGHS_LARGEST).all():
-        return None
     zeros = np.zeros(count - 1)
     lower, upper = np.append(zeros, -np.inf), np.append(zeros + 1, program.upper[-1])
-    highs = minimised(np.append(zeros, -1.0), lower, upper, matrix, limit, max(clock.left, 0.0))
-    clock.check()
-    if highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
-        return None
+    highs = highs_optimum(np.append(zeros, -1.0), Program(matrix, limit, lower, upper), clock)
     solution, basis = highs.getSolution(), highs.getBasis()
     status = [*basis.col_status, *basis.row_status]
     return Solution(
@@ -63,13 +75,9 @@ def solve_floats(program: Program, clock: Clock) -> Solution | None:
 def solve_exactly(program: Program, clock: Clock) -> Solution:
     """The exact optimum, by the dual simplex method from HiGHS's basis, or from none if that is singular."""
     rows, count = program.matrix.shape
-    parts = (program.matrix, program.limit, program.lower, program.upper)
-    guess = solve_floats(Program(*(to_floats(Exact(part)) for part in parts)), clock)
-    if guess is not None and len(guess.basic) == rows:
-        try:
+    with suppress(FloatsFailed, ZeroDivisionError):
+        if len((guess := solve_floats(program.in_floats(), clock)).basic) == rows:
             return _pivot(program, set(guess.basic), set(guess.at_upper), clock)
-        except ZeroDivisionError:
-            pass
     return _pivot(program, set(range(count, count + rows)), set(), clock)
 
 
@@ -80,16 +88,20 @@ def _pivot(program: Program, basic: set[int], at_upper: set[int], clock: Clock) 
     matrix, (rows, count) = program.matrix, program.matrix.shape
     reach = abs(matrix) @ np.maximum(abs(program.lower), abs(program.upper))
     lower, upper = [*program.lower, *(-reach - 1)], [*program.upper, *program.limit]
-    forms = np.concatenate([np.eye(count, dtype=np.int64).astype(object), matrix])
+
+    def form(number: int) -> Array:
+        return np.asarray(matrix[number - count] if number >= count else np.eye(1, count, number, object)[0])
+
     while True:
         clock.check()
         free = sorted(i for i in basic if i < count)
         tight = [i for i in range(count, count + rows) if i not in basic]
-        prices = _express(forms[count - 1], forms, free, tight)
+        held = matrix[[i - count for i in tight]]
+        prices = _express(form(count - 1), held, free, tight)
         at_upper = {i for i, price in prices.items() if price > 0 or (price == 0 and i in at_upper)}
         side = {i: upper[i] if i in at_upper else lower[i] for i in prices}
         point = np.array([side.get(i, fmpq(0)) for i in range(count)], dtype=object)
-        point[free] = _solve(forms[tight][:, free], [side[i] - forms[i] @ point for i in tight])
+        point[free] = solve_square(held[:, free], [side[i] - form(i) @ point for i in tight])
         values = [*point, *(matrix @ point)]
 
         leaving = min((i for i in basic if not lower[i] <= values[i] <= upper[i]), default=None)
@@ -97,7 +109,7 @@ def _pivot(program: Program, basic: set[int], at_upper: set[int], clock: Clock) 
             duals = np.array([prices.get(count + i, fmpq(0)) for i in range(rows)], dtype=object)
             return Solution(point, duals, sorted(basic), at_upper)
         too_high = values[leaving] > upper[leaving]
-        effects = _express(forms[leaving], forms, free, tight)
+        effects = _express(form(leaving), held, free, tight)
         helpful = [
             i for i, effect in effects.items() if effect and (effect > 0) == (too_high == (i in at_upper))
         ]
@@ -106,15 +118,15 @@ def _pivot(program: Program, basic: set[int], at_upper: set[int], clock: Clock) 
         at_upper |= {leaving} if too_high else set()
 
 
-def _express(form: Array, forms: Array, free: list[int], tight: list[int]) -> dict[int, fmpq]:
-    """A linear form's coefficients on the variables and rows that are not basic."""
-    on_rows = _solve(forms[tight][:, free].T, list(form[free]))
-    rest = form - on_rows @ forms[tight] if tight else form
+def _express(form: Array, held: Array, free: list[int], tight: list[int]) -> dict[int, fmpq]:
+    """A linear form's coefficients on the variables and rows that are not basic. `held` has those rows."""
+    on_rows = solve_square(held[:, free].T, list(form[free]))
+    rest = form - on_rows @ held if tight else form
     on_variables = {i: fmpq(rest[i]) for i in sorted(set(range(len(form))) - set(free))}
     return on_variables | dict(zip(tight, on_rows, strict=True))
 
 
-def _solve(matrix: Array, right: list[fmpq]) -> Array:
+def solve_square(matrix: Array, right: list[fmpq]) -> Array:
     if not right:
         return np.empty(0, dtype=object)
     return np.array(fmpq_mat(matrix.tolist()).solve(fmpq_mat(len(right), 1, right)).entries(), dtype=object)

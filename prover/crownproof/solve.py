@@ -18,7 +18,7 @@ from .conflicts import Conflicts
 from .doubles import to_floats
 from .frontier import Domains
 from .goals import Case, count_goals, shapes_box
-from .job import Job, Undecided
+from .job import Job, Undecidable, Undecided
 from .leaves import closing_leaves
 from .net import Layer, model_layers
 from .problem import Problem
@@ -39,13 +39,18 @@ def solve(job: Job) -> None:
     query = job.rules.query
     layers = model_layers(job.rules.network, torch.empty(0, dtype=job.effort.dtype, device=job.device))
     waiting = [(Case.of(query), 0, 1.0)]
+    doubt = None
     while waiting:
         job.clock.check()
         case, node, share = waiting.pop()
         disjunction = next((number for number in case.pending if shapes_box(query, number)), None)
         if disjunction is None:
             few = count_goals(query, case.pending) <= MAX_GOALS
-            if _solve_box(job, layers, case if few else Case(case.clauses, ()), node, share, few):
+            try:
+                if _solve_box(job, layers, case if few else Case(case.clauses, ()), node, share, few):
+                    continue
+            except Undecidable as why:  # another box may have a witness
+                doubt = why
                 continue
             disjunction = case.pending[0]
         branches = case.branch(query, disjunction, job.tree, node)
@@ -53,6 +58,8 @@ def solve(job: Job) -> None:
         if shapes_box(query, disjunction):
             branches = close_easy_boxes(job, layers, branches, share)
         waiting += [(branch, child, share) for branch, child in reversed(branches)]
+    if doubt:
+        raise doubt
 
 
 def _solve_box(job: Job, layers: Sequence[Layer], case: Case, node: int, share: float, branch: bool) -> bool:
