@@ -17,7 +17,8 @@ class CheckerHere(nullcontext):
     def receipt(self, claim):
         request = self.request
         try:
-            receipt = check(request.draft, network=request.network, query=request.query, expect=claim)
+            given = {"network": request.network, "query": request.query, "arithmetic": request.arithmetic}
+            receipt = check(request.draft, **given, expect=claim)
         except InvalidCertificate as refusal:
             raise Refused(refusal) from None
         return msgspec.to_builtins(receipt)

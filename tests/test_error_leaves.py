@@ -71,7 +71,6 @@ def test_float32_margins_around_the_errors(tmp_path, norm, inputs, seed):
         assert result.reason in (None, WITHIN)
         assert result.progress.domains < 1000
         verdicts.append(result.verdict)
-    print(verdicts)
     assert (verdicts[0], verdicts[-1]) == ("unsat", "sat")
     assert verdicts == sorted(verdicts, key=["unsat", "unknown", "sat"].index)
 
