@@ -5,7 +5,9 @@ leaves the closed domains closed: when an input goes below it, and when time is 
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import cast
 
@@ -18,16 +20,19 @@ from crownproof_check.exact import Exact
 
 from ..attack import Attack
 from ..doubles import to_float, to_floats, to_rational
+from ..frontier import Domains
 from ..input_splits import worth_halving
 from ..job import Undecided
 from ..problem import Problem
 from ..search import Search
 from ..solve import LONG_ATTACK
+from ..space import Space
 from ..witness import Found, Witnesses
 from .parts import Part, Sides
 
 WRITING = 2.25  # the time to find a part of the proof and have it checked, over the time to find it
 SPARE = 0.05  # of the timeout
+CREEPING, TRIAL = 2, 64  # after so many witnesses a side is bisected, with so many domains for each step
 GIVE = 1 / 64  # of a side's gap: how far its target first falls below its worst open domain
 
 
@@ -47,13 +52,13 @@ class Extremes:
         self.obstacle: str | None = None
 
     def open_parts(self, parts: Sequence[Part]) -> list[Part]:
-        return [part for part in parts if self._open(part)]
+        return [part for part in parts if self.open_sides(part)]
 
     def close_in(self, parts: Sequence[Part], checkpoint: Callable[[], None]) -> None:
         """Raise the parts' bounds until they are within the tolerance, or only the time to check is left."""
         clock, every = self.clock, list(range(self.sides.count))
         for part in parts:
-            if self._open(part) and clock.left > clock.elapsed / 2:
+            if self.open_sides(part) and clock.left > clock.elapsed / 2:
                 self._attack(part, every)
         if not (left := self.open_parts(parts)):
             return
@@ -63,15 +68,16 @@ class Extremes:
         seconds = (1 - SPARE) * clock.timeout - clock.elapsed if math.isfinite(clock.timeout) else math.inf
         seconds = (seconds - 2 * (clock.elapsed - began)) / WRITING
         for done, part in enumerate(left):
-            if seconds > 0 and self._open(part):
+            if seconds > 0 and self.open_sides(part):
                 began = clock.elapsed
                 _Descent(self, part).run(began + seconds / (len(left) - done))
                 seconds -= clock.elapsed - began
 
-    def note(self, part: Part, found: Found) -> None:
-        """Take in a witness, and follow it downhill."""
-        if better := self._record(found):
+    def note(self, part: Part, found: Found, downhill: bool) -> list[int]:
+        """Take in a witness, and perhaps follow it. Returns the sides for which it is the best yet."""
+        if (better := self._record(found)) and downhill:
             self._attack(part, better, found.point)
+        return better
 
     def target(self, side: int) -> fmpq:
         """A short decimal, about half the tolerance below what has been seen."""
@@ -80,7 +86,7 @@ class Extremes:
         )
         return ((self.seen[side] - self.tolerance / 2) / unit).floor() * unit
 
-    def _open(self, part: Part) -> list[int]:
+    def open_sides(self, part: Part) -> list[int]:
         enough = [seen - self.tolerance * 7 / 8 for seen in self.seen]
         return [side for side, each in enumerate(part.proved) if not each.reaches(enough[side])]
 
@@ -90,7 +96,7 @@ class Extremes:
     def _record(self, found: Found) -> list[int]:
         values = self._values(found.outputs)
         better = [side for side, value in enumerate(values) if value < self.seen[side]]
-        self.seen = list(map(min, self.seen, values))
+        self.seen[:] = list(map(min, self.seen, values))
         return better
 
     def _attack(self, part: Part, sides: list[int], start: Exact | None = None) -> None:
@@ -119,32 +125,63 @@ class _Descent:
         self.reduced = not worth_halving(part.root.region, 0)
         self.targets = [extremes.target(side) for side in range(self.sides.count)]
         self.space = part.space(part.root, self.targets, self.reduced)
-        self.searched, first = extremes._open(part), self.space.first_domains(1)
+        self.searched, first = extremes.open_sides(part), self.space.first_domains(1)
         first.node = first.node.new_tensor(part.nodes)
+        self.constrained = self.space.movable_atoms(first.goal) is not None
         self.left = first[first.node.new_tensor(self.searched)]
 
     def run(self, until: float) -> None:
-        extremes, clock, give = self.extremes, self.sides.job.clock, GIVE
-        began, before, hurried = clock.elapsed, self.sides.job.progress.domains, False
+        extremes, job, give, hurried = self.extremes, self.sides.job, GIVE, False
+        began, before, finds = job.clock.elapsed, job.progress.domains, Counter[int]()
+
+        def late(count: int) -> bool:
+            each = (job.clock.elapsed - began) / max(search.job.progress.domains - before, len(self.searched))
+            return job.clock.elapsed + each * count > until
+
         while len(self.left):
-            search, falls = Search(self.space, Attack(self.space.problem), self.left, {}), False
+            search, better = self._search(self.space, self.left), list[int]()
             try:
                 if hurried:
-                    falls = bool(len(search.run(budget=2 * len(self.left))))
+                    search.run(budget=2 * len(self.left))
                 while not hurried and (count := len(search.run(budget=0))):
-                    each = (clock.elapsed - began) / max(search.job.progress.domains - before, 1)
-                    falls = hurried = clock.elapsed + each * count > until
+                    hurried = late(count)
             except Found as found:
-                extremes.note(self.part, found)
+                better = extremes.note(self.part, found, downhill=not (hurried or self.constrained))
             except Undecided as why:
-                extremes.obstacle, falls, hurried = str(why), True, True
-            self.left, self.sides.job.progress = search.growth.frontier.remaining(), search.job.progress
+                extremes.obstacle, hurried = str(why), True
+            self.left, job.progress = search.growth.frontier.remaining(), search.job.progress
+            finds.update(better)
+            for side in [side for side in better if finds[side] % CREEPING == 0 and not hurried]:
+                self._bisect(side, lambda: late(len(self.left)))
             wanted = [min(old, extremes.target(side)) for side, old in enumerate(self.targets)]
-            if falls:
+            if hurried := hurried or late(len(self.left)):
                 wanted, give = list(map(min, wanted, self._within_reach(give))), 2 * give
             self._lower(wanted)
         for side in self.searched:
             self.part.proved[side] = replace(self.part.proved[side], value=self.targets[side])
+
+    def _search(self, space: Space, domains: Domains) -> Search:
+        attack = Attack(space.problem)
+        attack.goals = torch.unique(domains.goal)
+        return Search(space, attack, domains, {})
+
+    def _bisect(self, side: int, late: Callable[[], bool]) -> None:
+        """Witnesses may only just pass their target. So try lower ones, in searches that leave no proof."""
+        seen, part, low = self.extremes.seen, self.part, self._within_reach(0)[side]
+        domains = self.left[self.left.goal == side]
+        domains = domains[domains.bound.argsort()[:TRIAL]]
+        while len(domains) and seen[side] - low > self.extremes.tolerance / 4 and not late():
+            aim = to_rational(to_float((seen[side] - low) / 2)) + low
+            space = part.space(
+                part.root, [*self.targets[:side], aim, *self.targets[side + 1 :]], self.reduced
+            )
+            try:
+                with suppress(Undecided):
+                    self._search(space, domains).run(budget=TRIAL)
+                low = aim
+            except Found as found:
+                self.extremes.note(part, found, downhill=False)
+                low = low if seen[side] < aim else aim
 
     def _weights(self) -> Tensor:
         weights = self.sides.weights(self.left.mu, self.left.goal)
