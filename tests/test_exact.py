@@ -222,6 +222,13 @@ def test_denominators_are_shared_up_to_a_limit(reference):
     assert Exact.of([fmpq(1, 2**512), fmpq(1, 3)]).den == 1
 
 
+def test_joining_unrelated_denominators_does_not_multiply_them(reference):
+    for last, den in ((2**512, 2**512 * 3**400), (2**513, 1)):
+        values = [fmpq(2**62, 3**400), fmpq(1, last)]
+        joined = exact.concatenate([Exact(np.array([2**62]), 3**400), Exact(np.array([1]), last)])
+        assert (joined.rationals(), joined.den) == (values, 1 if reference else den)
+
+
 def test_the_representation_is_restored_after_an_error(reference):
     with pytest.raises(ZeroDivisionError), rationals_only(not reference):
         Exact.of([1]) / Exact.of([0])

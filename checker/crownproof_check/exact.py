@@ -305,7 +305,9 @@ def where(mask: Mask, first: Exact, second: Exact) -> Exact:
 
 
 def concatenate(arrays: Sequence[Exact]) -> Exact:
-    den = lcm(*{array.den for array in arrays})
+    den = lcm(*(dens := {array.den for array in arrays}))
+    if den > max(dens) * SHARED_DENOMINATOR:  # or each entry would carry them all
+        return Exact(np.concatenate([_quotient(array._room(WORD), array.den) for array in arrays]))
     return Exact(np.concatenate([a.num if a.den == den else a._times(den // a.den) for a in arrays]), den)
 
 
