@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -15,7 +16,11 @@ from .curves import BITS
 from .doubles import to_float, to_floats
 from .steps import number
 
-NEWTON_STEPS, CLOSE = 24, 1e-4
+NEWTON_STEPS = 24
+CLOSE = 512  # roundings. A squared size this near its target costs about the square of that in the bound
+ROUNDINGS = 4  # in a size
+STEEP = 1024  # times a form's slope: the multiplier that shows that a box misses the ball
+HUGE = 1e30
 
 
 class Least(NamedTuple):
@@ -31,6 +36,15 @@ def first_ball(query: Query, clauses: Iterable[Clause]) -> int | None:
     return min((n for clause in clauses for n in clause.atoms if query.atoms[n].ball), default=None)
 
 
+def _corner(nu: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """Where the form is least on the box, and of those points the nearest to 0."""
+    return nu.sign().mul_(-torch.finfo(nu.dtype).max).clamp_(low, high)
+
+
+def _squared(moves: Tensor) -> Tensor:
+    return (moves * moves).sum(-1, keepdim=True)
+
+
 @dataclass(frozen=True)
 class Ball:
     atom: int
@@ -41,53 +55,83 @@ class Ball:
 
     @staticmethod
     def of(query: Query, atom: int, like: Tensor, grid: int | None = None) -> "Ball":
-        """With a grid, it is as large as the checker takes it to be."""
+        """With a grid, it holds the ball that the checker takes, whatever floats round."""
         ball, (inside, centre) = query.atoms[atom].ball, like.new_zeros(2, len(like))
         assert ball is not None
-        inside[ball.at], centre[ball.at] = 1, like.new_tensor(to_floats(ball.centre))
-        radius = to_float(ball.radius) + (0 if grid is None else math.ldexp(len(ball.at), -grid))
+        precise = torch.from_numpy(to_floats(ball.centre.floor(grid)))
+        inside[ball.at], centre[ball.at], radius = 1, precise.to(like), to_float(ball.radius)
+        if grid is not None:
+            moved = float((precise - precise.to(like.dtype)).norm(ball.norm))
+            radius += math.ldexp(len(ball.at), -grid) + moved
+            radius *= 1 + ROUNDINGS * torch.finfo(like.dtype).eps
         return Ball(atom, ball.norm, inside, centre, radius)
 
+    @cached_property
+    def whole(self) -> bool:
+        return bool(self.inside.all())
+
     def size(self, moves: Tensor) -> Tensor:
-        return (moves * self.inside).norm(self.norm, dim=-1, keepdim=True)  # type: ignore[no-any-return]
+        return self._size(moves * self.inside)
+
+    def _size(self, moves: Tensor) -> Tensor:
+        return moves.abs().sum(-1, keepdim=True) if self.norm == 1 else _squared(moves).sqrt_()
 
     def least(self, nu: Tensor, low: Tensor, high: Tensor) -> Least:
-        low, high = low - self.centre, high - self.centre
-        corner = torch.where(nu < 0, high, torch.where(nu > 0, low, low.relu().minimum(high)))
-        kappa, move = (self._l1 if self.norm == 1 else self._l2)(nu * self.inside, corner, low, high)
-        move = torch.where(self.inside > 0, move, corner)
-        gain = (nu * (move - corner)).sum(-1, keepdim=True)
-        gain += kappa * (self.size(move) ** self.norm - self.radius**self.norm)
-        helps = (gain > 0) & gain.isfinite()
-        value = (nu * (corner + self.centre)).sum(-1) + torch.where(helps, gain, 0)[..., 0]
-        return Least(value, torch.where(helps, kappa, 0), torch.where(helps, move, corner) + self.centre)
-
-    def _l1(self, nu: Tensor, corner: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
-        """A knapsack: the radius is spent on the steepest inputs, and kappa is the slope of the last."""
+        """The value is that of the multiplier, so it is a bound even where that is not the best."""
+        start, own, low, high = self.centre, nu, low - self.centre, high - self.centre
+        if not self.whole:
+            start = start + _corner(nu, low, high) * (1 - self.inside)
+            own, low, high = nu * self.inside, low * self.inside, high * self.inside
         nearest = low.relu().minimum(high)
-        left, way = self.radius - self.size(nearest), (corner - nearest) * self.inside
-        slopes, order = nu.abs().sort(-1, descending=True)
-        room = way.abs().gather(-1, order)
-        before = room.cumsum(-1) - room
-        kappa = (slopes * (before + room > left)).amax(-1, keepdim=True)
-        kappa = torch.where(left < 0, 1024 * (1 + kappa), kappa)  # the box misses the ball
-        spent = torch.zeros_like(way).scatter_(-1, order, (left - before).relu().minimum(room))
-        return kappa, nearest + spent * way.sign()
+        kappa, move, size = (self._l1 if self.norm == 1 else self._l2)(own, nearest, low, high)
+        value = (nu * move).sum(-1) + (nu @ start if self.whole else (nu * start).sum(-1))
+        value += (kappa * (size - self.radius**self.norm))[..., 0]
+        return Least(value, kappa.nan_to_num(0, 0), move.add_(start))
 
-    def _l2(self, nu: Tensor, corner: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
-        """The move is -nu * sqrt(s), cut to the box. Its squared size is piecewise linear in s."""
-        squares, target = nu * nu, self.radius**2
-        low, high = low * self.inside, high * self.inside
-        s = (target / squares.sum(-1, keepdim=True).clamp(min=1e-12)).clamp(min=1e-30)
-        binds = self.size(corner) > self.radius
-        for step in range(NEWTON_STEPS + 1):
-            move = (free := nu * -s.sqrt()).clamp(low, high)
-            lack = target - (move * move).sum(-1, keepdim=True)
-            if step == NEWTON_STEPS or (nu.is_cpu and not (binds & (lack.abs() > CLOSE * target)).any()):
+    def _l1(self, nu: Tensor, nearest: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """A knapsack: the radius is spent on the steepest inputs, and kappa is the slope of the last."""
+        left, way = self.radius - self._size(nearest), _corner(nu, low - nearest, high - nearest)
+        slopes, inputs = way.sign().mul_(nu).neg_(), nu.shape[-1]
+        count = 1 + 3 * self.radius / (float((high - low).mean()) + 1 / HUGE) if nu.is_cpu else inputs
+        count = int(count) if count < inputs else inputs
+        while True:  # the few steepest are usually enough
+            steepest, order = slopes.topk(count)
+            moves = way.gather(-1, order)
+            after = (room := moves.abs()).cumsum(-1)
+            if count == inputs or not ((after[..., -1:] <= left) & (steepest[..., -1:] > 0)).any():
                 break
-            rate = (squares * (move == free)).sum(-1, keepdim=True).clamp(min=1e-30)
-            s = (s + lack / rate).clamp(s / 16, s * 64).clamp(1e-30, 1e30)
-        return 0.5 * s.rsqrt(), move
+            count = min(4 * count, inputs)
+        kappa = (steepest * (after > left)).amax(-1, keepdim=True)
+        kappa = torch.where(left < 0, STEEP * (1 + kappa), kappa)
+        spent = (left - (after - room)).relu_().minimum(room)
+        move = nearest.expand_as(way).scatter_add(-1, order, spent.copysign(moves))
+        return kappa, move, self.radius - left + spent.sum(-1, keepdim=True)
+
+    def _l2(self, nu: Tensor, nearest: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The move is -nu * sqrt(s), cut to the box. Its squared size is piecewise linear in s, and
+        Newton's method, kept within a bracket, brings that to the squared radius.
+        """
+        target, squares = self.radius**2, nu * nu
+        close, total = CLOSE * torch.finfo(nu.dtype).eps * target, squares.sum(-1, keepdim=True)
+        misses = _squared(nearest) > target
+        s = torch.where(misses, target / (STEEP**2 * (1 + total)), target / total).nan_to_num(0)
+        s, free = s.clamp(1 / HUGE, HUGE), torch.empty_like(nu)
+        below, above, moving = torch.zeros_like(s), torch.full_like(s, torch.inf), ~misses
+        for step in range(NEWTON_STEPS + 1):
+            move = torch.mul(nu, -s.sqrt(), out=free).clamp(low, high)
+            lack = target - (size := _squared(move))
+            moving = moving & (lack.abs() > close)
+            if step == NEWTON_STEPS or (nu.is_cpu and not moving.any()):
+                break
+            rate = torch.eq(move, free, out=free).mul_(squares).sum(-1, keepdim=True)
+            below, above = torch.where(lack > 0, s, below), torch.where(lack > 0, above, s)
+            new = (s + lack / rate).clamp(s / 64, s * 64)
+            new = torch.where((below < new) & (new < above), new, below.sqrt() * above.sqrt())
+            if step == 0:  # where the box's corner is in the ball, the ball gets no weight
+                idle = _squared(_corner(nu, low, high)) <= target
+                s, moving = torch.where(idle & moving, HUGE, s), moving & ~idle
+            s = torch.where(moving, new.clamp(1 / HUGE, HUGE), s)
+        return torch.where(s < HUGE, 0.5 * s.rsqrt(), 0), move, size
 
     def within(self, points: Tensor, anchor: Tensor) -> Tensor:
         """Each point, drawn towards an `anchor` in the ball until it lies in it too."""
