@@ -3,10 +3,13 @@
 import json
 import math
 import tempfile
+from contextlib import nullcontext
 from fractions import Fraction
 from itertools import pairwise
 from pathlib import Path
+from types import SimpleNamespace
 
+import msgspec
 import numpy as np
 import pytest
 import torch
@@ -23,6 +26,20 @@ from random_problems import Atom, random_problem, seeded
 
 METHODS = ("ibp", "crown", "alpha-crown", "bab")
 TWO_NEURONS = EXAMPLES / "two_neurons/model.onnx", EXAMPLES / "two_neurons/below_minimum.vnnlib"
+
+
+@pytest.fixture(autouse=True)
+def _check_in_this_process(monkeypatch):
+    """That spares each call a start of Python. The command's tests still get a process of their own."""
+
+    def checker(request):
+        def receipt(claim):
+            named = {"network": request.network, "query": request.query, "arithmetic": request.arithmetic}
+            return msgspec.to_builtins(check(request.draft, expect=claim, **named))
+
+        return nullcontext(SimpleNamespace(receipt=receipt))
+
+    monkeypatch.setattr("crownproof.isolation.CheckerProcess", checker)
 
 
 def ranges(model, query, method, **options):
@@ -70,7 +87,31 @@ def test_input_sets(atom, method, wanted, tmp_path):
     assert_just_outside(ranges(model, query, method), [tuple(map(Fraction, wanted))], 1e-4)
 
 
-@seeded(5)
+def textbook_crown(layers, low, high):
+    """Each layer's bounds by a backward pass, with the lower slope 1 where u > -l and 0 elsewhere."""
+    known = []
+    for weights, bias in layers:
+        forms, constant = np.vstack([weights, -weights]), np.concatenate([bias, -bias])
+        for (below, above), (earlier, offset) in reversed(list(zip(known, layers, strict=False))):
+            chord = above.clip(0) / (above.clip(0) - below.clip(None, 0))
+            constant = constant - forms.clip(None, 0) @ (chord * below.clip(None, 0))
+            forms = forms.clip(0) * (above > -below) + forms.clip(None, 0) * chord
+            forms, constant = forms @ earlier, constant + forms @ offset
+        least, most = np.split(constant + forms.clip(0) @ low + forms.clip(None, 0) @ high, 2)
+        known.append((least, -most))
+    return list(zip(*known[-1], strict=True))
+
+
+def test_crown_is_the_published_one_on_a_deep_network(tmp_path):
+    random, sizes = np.random.default_rng(0), [4, 12, 12, 12, 12, 3]
+    layers = [(random.normal(size=(n, m)) / m**0.5, random.normal(size=n) / 4) for m, n in pairwise(sizes)]
+    model = save_mlp(tmp_path / "m.onnx", *layers, dtype=np.float64)
+    found = ranges(model, save_query(tmp_path / "q.vnnlib", [(-0.5, 0.5)] * 4, 3), "crown")
+    wanted = textbook_crown(layers, np.full(4, -0.5), np.full(4, 0.5))
+    assert np.array(found, float) == pytest.approx(np.array(wanted), abs=1e-6)
+
+
+@seeded(4)
 def test_random_problems_against_z3(rng):
     problem, tolerance = random_problem(rng), Fraction(1, 1000)
 

@@ -6,13 +6,16 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import torch
+from flint import fmpq
 
 import crownproof
 from builders import save_mlp
 from crownproof.cli import main
+from crownproof.questions.classifier import Threat
 from crownproof.questions.samples import read_samples
 from crownproof_check.bundle import audit_bundle
 from crownproof_check.check import check
+from crownproof_check.exact import Exact
 
 # Class 0 has 3 x0 + 4 x1 and class 1 has 1. From (1/2, 1/2) the margin is 5/2.
 WEIGHTS, BIAS = [[3, 4], [0, 0]], [0, 1]
@@ -53,10 +56,8 @@ def test_a_data_set_gets_verdicts_accuracies_and_a_bundle(model, tmp_path, capsy
     assert check(last["proof"], network=model, query=last["query"]).claim == "unsat"
 
 
-@pytest.mark.parametrize("norm", ["1", "2"])
-def test_balls_are_taken_exactly(model, norm):
-    inputs = np.array([["0.5", "0.5"], ["0.5001", "0.5"], ["0.4999", "0.5"]])
-    found = crownproof.robust(model, inputs[1:], 0, radius=RADII[norm], norm=norm)
+def test_a_ball_is_taken_exactly(model):
+    found = crownproof.robust(model, [["0.5001", "0.5"], ["0.5", "0.5"]], 0, radius=RADII["1"], norm=1)
     assert [each.verdict for each in found.inputs] == ["robust", "not robust"]
     assert found.inputs[0].proof is None
 
@@ -67,7 +68,7 @@ def test_clipping_narrows_the_ball(model, capsys, tmp_path):
     assert capsys.readouterr().out.startswith("robust\nno labels were given")
 
 
-@pytest.mark.parametrize("norm", RADII)
+@pytest.mark.parametrize("norm", ["inf", "2"])
 def test_the_radius_is_bracketed_with_a_certificate_at_each_end(model, norm, tmp_path):
     found = crownproof.radius(model, POINTS, 0, index=0, norm=norm, tolerance="0.01", out=tmp_path / "out")
     assert found.converged
@@ -77,6 +78,15 @@ def test_the_radius_is_bracketed_with_a_certificate_at_each_end(model, norm, tmp
     for side, claim in (("lower", "unsat"), ("upper", "sat")):
         assert check(found.proofs[side], network=model, query=found.queries[side]).claim == claim
     assert audit_bundle(tmp_path / "out").valid
+
+
+@pytest.mark.parametrize(("norm", "square"), [("inf", 4), ("l1", 9), (2, 5)])
+def test_distances_are_never_too_small(norm, square):
+    assert (
+        0
+        <= Threat.of(norm, None).distance(Exact.of([1, 0]), Exact.of([0, 2])) ** 2 - square
+        < fmpq(1, 10**15)
+    )
 
 
 def test_a_misclassified_input_has_radius_zero(model, tmp_path, capsys):

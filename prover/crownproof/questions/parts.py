@@ -12,13 +12,12 @@ from flint import fmpq
 from torch import Tensor
 
 from crownproof_check.certificate import Cases, Empty, Interval, Leaf, Lines, Sparse, Step
-from crownproof_check.context import Box, Context
+from crownproof_check.context import Context
 from crownproof_check.errors import InvalidCertificate
 from crownproof_check.rules import Rules
 
 from ..ascent import ascend
-from ..doubles import to_floats, to_rational
-from ..floats import value_grid
+from ..doubles import to_rational
 from ..frontier import Domains
 from ..goals import Case, input_set, shapes_box
 from ..job import Job
@@ -29,6 +28,7 @@ from ..root import Root, bound_layers, input_box
 from ..solve import halving
 from ..space import Space
 from ..tree import Ending
+from . import textbook
 
 ALPHA_STEPS = 100
 NEGLIGIBLE = fmpq(1, 2**24)  # of a bound: what another rounding may cost
@@ -79,7 +79,7 @@ class Part:
         self.sides, self.first, self.context, self.node = sides, first, context, node
         self.goals = Case(case.clauses, (sides.disjunction,)).branches(sides.query, sides.disjunction)
         if by_intervals:
-            steps, context = _intervals(sides.job, first, context)
+            steps, context = textbook.intervals(sides.job, first, context)
             self._enter(steps, self._by_intervals(context))
         else:
             self.root = self._root(optimise=False)
@@ -93,6 +93,20 @@ class Part:
     @property
     def values(self) -> list[fmpq]:
         return [fmpq(0) if each.value is None else each.value for each in self.proved]
+
+    def match_textbook(self) -> None:
+        """Claim the better of IBP's and CROWN's published bounds, as far as the root can prove them."""
+        job = self.sides.job
+        if job.rules.network.curved:  # no one choice of lines is the published one
+            return
+        plain = self._by_intervals(textbook.intervals(job, self.first, self.context)[1])
+        walked = textbook.crown(self.root.region, job.clock)[-self.sides.count :].nan_to_num(-1e300).tolist()
+        proved = self._by_walks(self.root, ALPHA_STEPS)
+        for side, (each, value) in enumerate(zip(plain, map(to_rational, walked), strict=True)):
+            wanted = each.value if each.reaches(value) else value
+            if proved[side].value is not None and proved[side].reaches(wanted):
+                proved[side] = replace(proved[side], value=wanted)
+        self._enter(self.root.steps, proved)
 
     def optimise(self) -> None:
         """Alpha-CROWN. If tighter hidden layers make some bound worse than CROWN's, the old ones stay."""
@@ -192,16 +206,3 @@ def parts_of(sides: Sides, every_disjunction: bool, by_intervals: bool) -> list[
                     job.rules.split(split, context), job.tree.fill(node, [first, split], 2), strict=True
                 )
     return parts
-
-
-def _intervals(job: Job, first: Interval, context: Context) -> tuple[list[Step], Context]:
-    """Interval arithmetic alone, by the checker's own rule."""
-    steps: list[Step] = [first]
-    for k in range(1, len(job.rules.network.layers)):
-        job.clock.check()
-        lower, upper = job.rules.propagated_box(Interval(k), context)
-        steps.append(
-            Interval(k, grid := value_grid(max(abs(to_floats(end)).max() for end in (lower, upper))))
-        )
-        context = context.with_box(k, Box(lower.floor(grid), upper.ceil(grid), grid))
-    return steps, context

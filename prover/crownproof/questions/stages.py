@@ -54,6 +54,8 @@ class _Stages:
             return
         sides = Sides(job)
         parts = parts_of(sides, every_disjunction=method == "bab", by_intervals=method == "ibp")
+        for part in parts if method == "crown" else ():
+            part.match_textbook()
         if method in ("ibp", "crown"):
             self._draft(parts, method)
             return
