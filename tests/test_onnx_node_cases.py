@@ -61,6 +61,10 @@ def reason_to_refuse(case, place):
     given = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
     if node.op_type == "MaxPool" and len(outputs) == 2:
         return "Indices"
+    if node.op_type == "Gemm" and inputs[0].ndim != 2:  # allowed from opset 29
+        return "not both matrices|no entries"
+    if node.op_type == "Pow" and inputs[1].size > 1:
+        return "exponent must be"
     if given.get("training_mode"):
         return "training_mode=1"
     if node.op_type == "Resize" and given.get("mode", b"nearest") != b"nearest":
@@ -77,12 +81,8 @@ def reason_to_refuse(case, place):
         return "no entries"
     if place and node.op_type in CONSTANT_OPERANDS:
         return "must be constant"
-    if node.op_type == "Pow" and inputs[1].size > 1:
-        return "one integer"
     if node.op_type == "Pad" and place == 2:
         return "constant_value must be constant"
-    if node.op_type == "Gemm" and inputs[0].ndim != 2:  # allowed from opset 29
-        return "not both matrices"
     if node.op_type == "Dropout" and len(inputs) == 3 and inputs[2]:
         return "training mode"
     return None

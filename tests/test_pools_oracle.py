@@ -1,7 +1,8 @@
-"""`verify` on pools, sums and re-indexings, against z3 on formulas that are written without the reader."""
+"""`verify` on operators that the reader rewrites, against z3 on formulas that are written without it."""
 
 from fractions import Fraction
 from functools import reduce
+from itertools import product
 from unittest.mock import patch
 
 import numpy as np
@@ -72,7 +73,38 @@ CASES = {
         lambda z: [sum(largest(t, ZERO) for t in z), mean(*z)],
     ),
 }
+LONGER = {
+    "LeakyRelu-PRelu-Abs-ReduceMin": (
+        [
+            make_node("LeakyRelu", ["z"], ["a"], alpha=0.25),
+            make_node("PRelu", ["a", "slopes"], ["b"]),
+            make_node("ReduceMin", ["b"], ["least"]),
+            make_node("Abs", ["least"], ["p"]),
+        ],
+        lambda z: [z3.Abs(-largest(*(-z3.If(t < 0, t * k / 4, t) for t, k in zip(z, SLOPES, strict=True))))],
+    ),
+    "Split-Clip-Max-Min": (
+        [
+            make_node("Split", ["z", "parts"], ["a", "b", "c"], axis=2),
+            make_node("Clip", ["a", "low", "high"], ["clipped"]),
+            make_node("Max", ["clipped", "b"], ["most"]),
+            make_node("Min", ["most", "c"], ["p"]),
+        ],
+        lambda z: [-largest(-largest(z3.If(z[i] > 2, 2, z[i]), ZERO - 1, z[2 + i]), -z[4]) for i in (0, 1)],
+    ),
+    "Relu-Resize-ConvTranspose": (
+        [
+            make_node("Relu", ["z"], ["a"]),
+            make_node("Resize", ["a", "", "", "longer"], ["twice"]),
+            make_node("ConvTranspose", ["twice", "kernel"], ["p"], strides=[2], pads=[7, 11]),
+        ],
+        lambda z: [-2 * (a := largest(z[1], ZERO)), largest(z[2], ZERO) + 3 * a, -2 * largest(z[2], ZERO)],
+    ),
+}
 LISTS = {"pads": [0, 0, 1, 0, 0, 0], "sizes": [2, 3], "places": [0, 0, -1, 2], "last": [-1], "far": [-9]}
+LISTS |= {"parts": [2, 2, 1], "longer": [1, 1, 10]}
+SLOPES = [2, -1, 0, 1, 3]
+FLOATS = {"slopes": SLOPES, "low": -1, "high": 2, "kernel": [[[1, -2, 3]]]}
 
 
 def dot(weights, terms):
@@ -90,10 +122,9 @@ def highest(y, box):
     return Fraction(top.as_fraction())
 
 
-@pytest.mark.parametrize("inputs", [2, 12])  # the search splits inputs or neurons
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(("case", "inputs"), [*product(CASES, [2, 12]), *product(LONGER, [2])])
 def test_the_maximum_is_reached_and_not_exceeded(case, inputs, tmp_path):
-    (nodes, function), random = CASES[case], np.random.default_rng(inputs)
+    (nodes, function), random = (CASES | LONGER)[case], np.random.default_rng(inputs)
     first, x = random.integers(-3, 4, (inputs, 5)), z3.RealVector("x", inputs)
     pooled = function([dot(column, x) for column in first.T])
     last = np.array([2, -3, 1, -1][: len(pooled)])
@@ -102,7 +133,7 @@ def test_the_maximum_is_reached_and_not_exceeded(case, inputs, tmp_path):
 
     nodes = [make_node("MatMul", ["x", "first"], ["z"]), *nodes, make_node("MatMul", ["p", "w"], ["y"])]
     constants = {name: np.int64(values) for name, values in LISTS.items()}
-    constants |= {"first": np.float32(first), "w": np.float32(last)}
+    constants |= {name: np.float32(values) for name, values in (FLOATS | {"first": first, "w": last}).items()}
     model = save_model(tmp_path / "model.onnx", nodes, {"x": [1, 1, inputs]}, constants)
     for relation, expected in ((">=", "sat"), (">", "unsat")):
         atom = f"({relation} (* {top.denominator} Y_0) {top.numerator})"

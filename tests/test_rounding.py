@@ -142,6 +142,16 @@ def test_an_error_for_each_operator_is_too_little(tmp_path, monkeypatch):
     assert all(each.chained for each in escapes)
 
 
+def test_onnxruntime_leaves_the_enclosure_when_it_folds_a_batch_norm_into_a_long_sum(tmp_path):
+    """FLOAT32.md gives this example of what is not covered."""
+    tensors = {"x": np.ones((1, 8192)), "W": np.full((8192, 4), 0.9 * 2.0**-32)}
+    tensors |= {name: [value] * 4 for name, value in {"gain": 1, "b": 1, "mean": 0, "variance": 1}.items()}
+    model = Model(tmp_path, "MatMul x W; BatchNormalization _ gain b mean variance", tensors)
+    ends = model.network.enclose(model.point)
+    results = [run_onnxruntime(model.path, model.feeds, optimise) for optimise in (False, True)]
+    assert [holds(ends, rationals(result)) for result in results] == [True, False]
+
+
 def test_less_for_underflow_is_too_little(tmp_path, monkeypatch):
     monkeypatch.setitem(ATTRIBUTES, "Gemm", {"alpha": 2.0**32, "beta": 1.0})
     tensors = {"x": np.full((1, 40), 2.0**-126 - 2.0**-149), "W": np.full((40, 1), 2.0**32), "b": [0]}

@@ -90,15 +90,12 @@ def conv_transpose(
     rank, extra = len(at.sizes), output_padding or [0] * len(at.sizes)
     if {len(extra), len(output_shape or extra)} != {rank}:
         raise ValueError("output_padding and output_shape must have one entry for each axis")
-    if min(*extra, *map(min, at.padding)) < 0 or any(e >= s for e, s in zip(extra, at.strides, strict=True)):
-        raise ValueError(
-            "pads and output_padding must not be negative, and the latter must be below the stride"
-        )
-    full = [
-        (n - 1) * s + span + e for n, s, span, e in zip(at.sizes, at.strides, at.spans, extra, strict=True)
-    ]
+    axes = list(zip(at.sizes, at.strides, at.spans, extra, strict=True))
+    if min(map(min, at.padding)) < 0 or not all(0 <= e < s for _, s, _, e in axes):
+        raise ValueError("pads must not be negative, and output_padding must be from 0 to below the stride")
+    full = within_limit([(n - 1) * s + span + e for n, s, span, e in axes])
     if output_shape or auto_pad.startswith(b"SAME"):
-        wanted = output_shape or [n * s for n, s in zip(at.sizes, at.strides, strict=True)]
+        wanted = output_shape or [n * s for n, s, _, _ in axes]
         totals = [m - n for m, n in zip(full, wanted, strict=True)]
         mixed = any(geometry.get("pads", ())) if output_shape else any(extra)
         if mixed or min(totals) < 0 or (opset < 11 and any(total % 2 for total in totals)):
@@ -111,17 +108,14 @@ def conv_transpose(
         raise ValueError(f"shapes {x.shape} and {w.shape} do not make {group} group(s)")
     within_limit([*x.shape[:2], *pixels, *w.shape[2:]])
     grid, places = np.ix_(*map(np.arange, (*pixels, *w.shape[2:]))), []
-    for axis, n in enumerate(at.sizes):
-        i, rest = divmod(
-            grid[axis] + at.padding[axis][0] - grid[rank + axis] * at.dilations[axis], at.strides[axis]
-        )
+    for axis, (n, stride, _, _) in enumerate(axes):
+        i, rest = divmod(grid[axis] + at.padding[axis][0] - grid[rank + axis] * at.dilations[axis], stride)
         places.append(np.where((rest == 0) & (i >= 0) & (i < n), i, n))
     padded = np.pad(x.index, [(0, 0)] * 2 + [(0, 1)] * rank, constant_values=PADDING)
     windows = padded.reshape(*x.shape[:2], -1)[:, :, np.ravel_multi_index(places, padded.shape[2:])]
     by_output = w.index.reshape(group, -1, *w.shape[1:]).swapaxes(1, 2)
-    return _convolve(
-        graph, x, graph.reindex(w, by_output.reshape(-1, *by_output.shape[2:])), b, group, windows
-    )
+    w = graph.reindex(w, by_output.reshape(-1, *by_output.shape[2:]))
+    return _convolve(graph, x, w, b, group, windows)
 
 
 def _convolve(graph: Builder, x: Affine, w: Affine, b: Value | None, group: int, windows: Index) -> Value:
