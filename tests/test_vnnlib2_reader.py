@@ -160,9 +160,15 @@ def test_shared_inputs_keep_both_their_bounds_and_the_receipt_names_them(maximum
     problem = read_problem(path, {"f": maximum})
     assert [satisfies(problem, [0, x]) for x in (0.25, 0.5)] == [True, False]
     lines = make_receipt("sat", False, *problem, {}, False).query
-    assert lines[0] == "2 of the 2 entries of U equal X[0,0], X[0,1]"
+    assert lines[0] == "U[0,0] = X[0,0], U[0,1] = X[0,1]"
     assert lines[-1] == "X[0,1] < 0.5"
     assert "0 <= 0" not in lines
+
+
+def test_the_receipt_spells_a_product(maximum, tmp_path):
+    path = save_query2(tmp_path / "q", [F], UNIT, "(< (* 2 X[0,0] (- Y[0,0] 1) 3) 5)")
+    receipt = make_receipt("sat", False, *read_problem(path, maximum), {}, False)
+    assert receipt.query[-1] == "3 (* 2 X[0,0] (- Y[0,0] 1)) < 5"
 
 
 def test_each_network_gets_the_model_of_its_name(maximum, tmp_path):
@@ -221,6 +227,7 @@ def test_a_float32_sum_in_the_query_rounds(maximum, tmp_path):
     assert not satisfies(read_problem(save_query2(tmp_path / "q", [F], UNIT, claim), maximum), point)
     problem = read_problem(save_query2(tmp_path / "q", [F32], UNIT, claim), maximum)
     assert judge_witness(*problem, Exact.of([1, fmpq(1, 2**25)])) == ([1, 1], True)
+    assert problem[1].name((problem[0].output, 1)) == "(+ X[0,0] X[0,1])"
 
 
 @pytest.mark.parametrize(

@@ -90,6 +90,10 @@ def decimal(text: str) -> fmpq:
     return -value if sign == "-" else value
 
 
+def spelled(form: Part) -> str:
+    return f"({' '.join(map(spelled, form))})" if isinstance(form, Form) else str(form)
+
+
 def show(form: Part) -> str:
     if isinstance(form, str):
         return repr(form[:40])

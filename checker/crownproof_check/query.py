@@ -71,6 +71,7 @@ class Query:
     digest: str
     tensors: Sequence[Tensor] = ()
     version: int = 1
+    computed: Mapping[int, str] = field(default_factory=dict)  # the text of such variables of the last layer
 
     def add(self, clause: Clause, atom: Constraint) -> None:
         clause.atoms.add(len(self.atoms))
@@ -87,14 +88,15 @@ class Query:
         return [(t.layer, index) for t in self.tensors if t.role == "output" for index in t.at]
 
     def name(self, variable: Variable) -> str:
-        """As the query spells it, or `term_i` for variable i of the last layer, if the query computes it."""
+        """As the query first spells it."""
         for tensor in self.tensors:
             if tensor.layer == variable[0] and variable[1] in tensor.at:
-                at = ",".join(map(str, np.unravel_index(tensor.at.index(variable[1]), tensor.shape)))
-                return (
-                    f"{tensor.name}_{at}" if self.version == 1 else f"{tensor.name}[{at}]".removesuffix("[]")
-                )
-        return f"term_{variable[1]}"
+                return self.entry(tensor, tensor.at.index(variable[1]))
+        return self.computed.get(variable[1], f"term_{variable[1]}")
+
+    def entry(self, tensor: Tensor, place: int) -> str:
+        at = ",".join(map(str, np.unravel_index(place, tensor.shape)))
+        return f"{tensor.name}_{at}" if self.version == 1 else f"{tensor.name}[{at}]".removesuffix("[]")
 
     def beyond(self, lower: Sequence[fmpq], upper: Sequence[fmpq]) -> "Query":
         """The query for an input of this one's input set, at which some output is out of these bounds."""

@@ -142,15 +142,12 @@ def describe_atom(atom: Constraint, query: Query) -> str:
 
 def _equated(query: Query) -> Iterator[str]:
     """The inputs that share a variable with an earlier one, which stands for them from here on."""
-    seen: set[int] = set()
+    first: dict[int, tuple[str, int]] = {}
     for tensor in (each for each in query.tensors if each.role == "input" and query.version == 2):
-        shared = []
-        for index in tensor.at:
-            shared += [index] * (index in seen)
-            seen.add(index)
-        if shared:
-            names = ", ".join(query.name((0, index)) for index in shared[:3]) + ", ..." * (len(shared) > 3)
-            yield f"{len(shared)} of the {len(tensor.at)} entries of {tensor.name} equal {names}"
+        entries = ((at, index, (tensor.name, at)) for at, index in enumerate(tensor.at))
+        if shared := [at for at, index, entry in entries if first.setdefault(index, entry) != entry]:
+            pairs = [f"{query.entry(tensor, at)} = {query.name((0, tensor.at[at]))}" for at in shared[:3]]
+            yield ", ".join(pairs) + f", and {len(shared) - 3} more of {tensor.name}" * (len(shared) > 3)
 
 
 def _outline(query: Query, clause: Clause) -> Iterator[str]:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache, reduce
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from .balls import Ball
 from .declarations import COMPUTED, INPUTS, RESULTS, Declarations
 from .errors import InputError
 from .exact import Exact
-from .forms import Form, Part, Text, decimal, show
+from .forms import Form, Part, Text, decimal, show, spelled
 from .network import Network
 from .query import Clause, Constraint, Query, Tensor, Variable
 from .rounding import nearest_number
@@ -50,6 +50,7 @@ class Reader(Text):
         self.query = Query(Clause(), [], [], files.digest(data))
         self.units: dict[tuple[str, int], dict[Variable, fmpq]] = {}  # terms that bounds share
         self.computed: list[tuple[str, Linear, Linear]] = []  # the operations that are not linear, or round
+        self.sources: list[tuple[Form, int]] = []  # each of those is so many parts of a form
         self.equal: list[tuple[int, int]] = []  # inputs that the root clause equates
         try:
             for form in self.forms(data.decode("utf-8-sig", errors="replace"), lru_cache(2**12)(self.bound)):
@@ -96,7 +97,10 @@ class Reader(Text):
             t._replace(at=inputs[t.at[0] : t.at[-1] + 1]) if t.layer == INPUTS else t._replace(layer=last)
             for t in self.declared.tensors.values()
         ]
-        query = replace(self.query, tensors=tensors, version=self.declared.version)
+        texts = {
+            places[n]: spelled(Form(form[:end])) for n, (form, end) in enumerate(self.sources) if n in places
+        }
+        query = replace(self.query, tensors=tensors, version=self.declared.version, computed=texts)
         bounded = query.bounded(query.root)
         for index in range(max(inputs) + 1):
             for above, side in ((False, "lower"), (True, "upper")):
@@ -197,16 +201,22 @@ class Reader(Text):
                 parts = [self.term(first), *(_scaled(self.term(part), sign) for part in rest)]
                 if self.declared.arithmetic != "float32":
                     return _sum(parts)
-                return reduce(lambda a, b: self.operation("+", a, b, form), parts)
+                return self.chain("+", iter(parts), form)
             case ["*", only] if self.declared.version == 2:
                 return self.term(only)
             case ["*" | "/" as operator, _, _, *_]:
-                return reduce(lambda a, b: self.operation(operator, a, b, form), map(self.term, form[1:]))
+                return self.chain(operator, map(self.term, form[1:]), form)
             case [str(norm), *_] if norm in NORMS:
                 raise ValueError(f"a norm can only be used as (<= ({norm} X ...) RADIUS)")
         raise ValueError(f"expected a {'linear ' * (self.declared.version == 1)}term, found {show(form)}")
 
-    def operation(self, operator: str, left: Linear, right: Linear, form: Form) -> Linear:
+    def chain(self, operator: str, operands: Iterator[Linear], form: Form) -> Linear:
+        result = next(operands)
+        for end, operand in enumerate(operands, 3):
+            result = self.operation(operator, result, operand, form, end)
+        return result
+
+    def operation(self, operator: str, left: Linear, right: Linear, form: Form, end: int) -> Linear:
         if operator == "*" and left.keys() == {None}:
             left, right = right, left
         constant = right.keys() == {None}
@@ -222,6 +232,7 @@ class Reader(Text):
         if constant and self.declared.arithmetic != "float32":
             return _scaled(left, right[None])
         self.computed.append((operator, left, right))
+        self.sources.append((form, end))
         return {(COMPUTED, len(self.computed) - 1): fmpq(1)}
 
 

@@ -1,10 +1,11 @@
 """Lets a `torch.nn.Module` stand where a model's file does. It loads torch only if it is given one."""
 
+import io
 import logging
 import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -33,7 +34,7 @@ def model_files(
             files[name] = Path(model)
         else:
             given = _declared_shapes(query, name) if example is None and query else example
-            files[name] = export(model, given, folder / f"module-{len(files)}.onnx")
+            files[name] = export(model, given, folder / f"{type(model).__name__}-{len(files)}.onnx")
     return files
 
 
@@ -120,7 +121,7 @@ def _quiet() -> Iterator[None]:
     before = logging.root.manager.disable
     logging.disable(max(before, logging.WARNING))
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
             yield
     finally:
         logging.disable(before)
