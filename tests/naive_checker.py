@@ -393,6 +393,9 @@ def hints(multipliers, name):
 
 def rounded(values, digits, size):
     """The values on grid bits(digits, size), and their error."""
+    entries = [value for row in values for value in row]
+    if not any(entries) or (len(entries) == 1 and entries[0].denominator == 1):
+        return values, Fraction(0)
     grid = bits(digits, size)
     error = Fraction(1, 2 ** (grid + 1))
     return [[floor(grid, value + error) for value in row] for row in values], error

@@ -238,6 +238,8 @@ def _grid(gain: fmpq, bits: int) -> int:
 
 
 def _rounded(values: Exact, gain: fmpq, bits: int) -> tuple[Exact, fmpq]:
-    """`values` rounded to nearest on that grid, and half a unit of it."""
+    """`values` rounded to nearest on that grid, and the most that they can have moved."""
+    if gain == 0 or (values.num.size == 1 and values.rationals()[0].q == 1):  # as in a copy, of any size
+        return values, fmpq(0)
     half = fmpq(1, 2 ** ((grid := _grid(gain, bits)) + 1))
     return (values + Exact.of([half])).floor(grid), half

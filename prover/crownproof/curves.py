@@ -5,7 +5,7 @@ the work of both alpha and beta. In a product, variable i holds the slope on z_i
 the pair's first variable holds the offset.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -35,6 +35,9 @@ class Function:
 
     def summed(self, parts: Tensor) -> Tensor:
         return parts
+
+    def operands(self, values: Tensor) -> Sequence[Tensor]:
+        return [values]
 
     def _over(self, function: Callable[[Tensor], Tensor], low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
         """The range of a function that is monotone on each side of 0."""
@@ -77,6 +80,9 @@ class Product(Function):
 
     def summed(self, parts: Tensor) -> Tensor:
         return parts + _partners(parts)
+
+    def operands(self, values: Tensor) -> Sequence[Tensor]:
+        return values.chunk(2, -1)
 
     def _corners(self, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
         return torch.stack([low, low, high, high]), _partners(torch.stack([low, high, low, high]))
@@ -130,7 +136,7 @@ class Lines(NamedTuple):
     offset: Tensor
     touch: Tensor
     stated: Tensor
-    slope_grid: Tensor
+    slope_grids: Tensor  # one for each operand
     offset_grid: Tensor
     range_grid: Tensor
 
@@ -157,13 +163,16 @@ class Bend(NamedTuple):
         stated = greatest - least > torch.exp2(4.0 - range_grid)
         slope = torch.where(above, self.above, self.below).double()
         slope = (slope if shift is None else slope + shift).nan_to_num(0, 0, 0) * stated
-        slope_grid = grid_for(slope, slope_bits)
-        slope = torch.ldexp(torch.ldexp(slope, slope_grid.double()).round(), -slope_grid.double())
+        grids = [grid_for(part, slope_bits) for part in function.operands(slope)]
+        units = [torch.exp2(-grid.double()) for grid in grids]
+        slope = torch.cat(
+            [(k / unit).round() * unit for k, unit in zip(function.operands(slope), units, strict=True)], -1
+        )
         offset, touch = function.touch(slope, sign, low, high)
         offset_grid = grid_for(size.maximum((slope * low.abs().maximum(high.abs())).abs()), bits)
         offset = _outward(offset, sign, offset_grid)
         offset = torch.where(stated, offset, _outward(torch.where(above, greatest, least), sign, range_grid))
-        return Lines(slope, offset, touch, stated, slope_grid, offset_grid, range_grid)
+        return Lines(slope, offset, touch, stated, torch.cat(grids, -1), offset_grid, range_grid)
 
 
 def _outward(values: Tensor, sign: Tensor, grid: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 from crownproof_check import certificate
 from crownproof_check.certificate import Lemma, Numbers, Planes, Step
 
-from .curves import Function, Lines, Product
+from .curves import Function, Lines
 from .steps import ragged
 from .walk import Region, Walk
 
@@ -36,17 +36,19 @@ def walked_lines(region: Region, result: Walk, rows: Tensor) -> list[list[Step]]
 
 
 def _planes(function: Function, lines: Lines, stated: Tensor) -> list[Planes | None]:
-    slopes = [lines.slope]
-    if isinstance(function, Product):
-        slopes, stated = list(lines.slope.chunk(2, -1)), stated.chunk(2, -1)[0]
-    offsets = ragged(stated, torch.ldexp(lines.offset, lines.offset_grid.double()), 0)
-    parts = [ragged(stated, torch.ldexp(each, lines.slope_grid.double()), 0) for each in slopes]
-    grids = zip(lines.offset_grid[:, 0].tolist(), lines.slope_grid[:, 0].tolist(), strict=True)
+    stated, grids = function.operands(stated)[0], [lines.offset_grid, *lines.slope_grids.T[..., None]]
+    columns = [
+        zip(ragged(stated, part * torch.exp2(grid.double()), 0), grid[:, 0].tolist(), strict=True)
+        for part, grid in zip([lines.offset, *function.operands(lines.slope)], grids, strict=True)
+    ]
     planes: list[Planes | None] = []
-    for (at, values), (grid, slope_grid), *found in zip(offsets, grids, *parts, strict=True):
-        slope, across, *_ = (*(Numbers(values=units, scale=slope_grid) for _, units in found), None)
-        assert slope is not None
-        planes.append(Planes(at, values=values, scale=grid, slopes=slope, across=across) if at else None)
+    for ((at, values), scale), *found in zip(*columns, strict=True):
+        slope, *across = (Numbers(values=units, scale=grid) for (_, units), grid in found)
+        planes.append(
+            Planes(at, values=values, scale=scale, slopes=slope, across=next(iter(across), None))
+            if at
+            else None
+        )
     return planes
 
 

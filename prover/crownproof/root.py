@@ -20,7 +20,7 @@ from .lines import default_lines, without_idle_lines
 from .net import Layer, Net
 from .reduce import Reduction, in_chunks, one_hot, spread
 from .slack import Slack
-from .walk import Region, interval_bounds
+from .walk import Region, interval_bounds, layer_grid
 
 ALPHA_STEPS, ALPHA_COST = (3, 12), 2**31  # as many steps as this many products allow, for each layer
 
@@ -54,7 +54,7 @@ def bound_layers(job: Job, net: Net, first: Interval, context: Context, optimise
     )
     for k, span in net.spans.items():
         job.clock.check()
-        grids.append(value_grid(float(torch.cat(interval_bounds(region, k)).abs().max())))
+        grids.append(layer_grid(net.layers[k], *interval_bounds(region, k)))
         steps.append(interval := Interval(k, grids[k]))
         context = job.rules.interval(interval, context)
         lower, upper = region.lower.clone(), region.upper.clone()

@@ -14,10 +14,12 @@ from torch import Tensor
 from crownproof_check.network import Network
 
 from .doubles import to_float
+from .floats import FINEST_GRID
 from .walk import Region, Walk, dot
 
 COEFFICIENT_BITS = 29
 ERROR_MARGIN = 1.001
+GRID_LOSS = 64  # times the other losses, at most
 GRID_STEP = 2  # few distinct grids make large batches for the checker
 
 
@@ -27,13 +29,14 @@ class Slack:
 
     per_lambda: Mapping[int, Tensor]
     per_unit: Mapping[int, Tensor]
+    wide: bool = False  # curves can make scales differ so much that words are not enough
 
     def __getitem__(self, rows: Tensor | tuple[slice, None]) -> "Slack":
         def pick(parts: Mapping[int, Tensor]) -> dict[int, Tensor]:
             shared = isinstance(rows, Tensor) and len(parts[0]) == 1
             return {k: part if shared else part[rows] for k, part in parts.items()}
 
-        return Slack(pick(self.per_lambda), pick(self.per_unit))
+        return Slack(pick(self.per_lambda), pick(self.per_unit), self.wide)
 
     def of(self, result: Walk, one_step: bool = False) -> tuple[Tensor, Tensor]:
         """The slack of each form, and the finest grid on which its coefficients fit machine words.
@@ -48,8 +51,17 @@ class Slack:
                 largest = torch.maximum(largest, size.amax(-1))
                 if k and k in result.nu:
                     largest = torch.maximum(largest, result.nu[k].abs().amax(-1))
-        largest = largest.amax(-1, keepdim=True) if one_step else largest
-        grid = ((COEFFICIENT_BITS - largest.frexp().exponent) // GRID_STEP * GRID_STEP).clamp(min=0)
+        grid = COEFFICIENT_BITS - largest.frexp().exponent
+        if self.wide:
+            spare = GRID_LOSS * loss
+            if not one_step:  # a leaf gets the grid that it needs
+                spare = torch.where(result.value > 1.1 * loss, (result.value - loss) / 4, spare)
+            needed = (self.per_unit[max(sizes)] / spare).nan_to_num(0, 0).frexp().exponent
+            grid = grid.maximum(needed.clamp(max=FINEST_GRID))
+        grid = (
+            (grid.amax(-1, keepdim=True) if self.wide else grid.amin(-1, keepdim=True)) if one_step else grid
+        )
+        grid = (grid // GRID_STEP * GRID_STEP).clamp(min=0)
         return loss + self.per_unit[max(sizes)] * torch.exp2(-grid.to(loss.dtype)), grid
 
 
@@ -81,4 +93,4 @@ def estimate(network: Network, region: Region, top: int, caution: float) -> Slac
         per_lambda[k], per_unit[k] = caution * loss, caution * 2 * units
         if error := net.layers[k].error:
             per_lambda[k] = per_lambda[k] + ERROR_MARGIN * error.forward(sizes)
-    return Slack(per_lambda, per_unit)
+    return Slack(per_lambda, per_unit, bool(net.curved))

@@ -92,6 +92,8 @@ class Space:
     def in_full(self, domains: Domains) -> tuple[Region, Tensor]:
         """The domains' region and `order` in the full net."""
         region, root = self.region(domains), self.root.region
+        if self.net is root.net:
+            return region, domains.order
         lower, upper = (
             spread(region.lower, self.places, root.lower),
             spread(region.upper, self.places, root.upper),

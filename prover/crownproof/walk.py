@@ -10,7 +10,8 @@ from torch import Tensor
 
 from .balls import Ball, Least
 from .curves import NEUTRAL, Bend, Lines
-from .net import Net
+from .floats import value_grid
+from .net import Layer, Net
 
 LOOSE = 1e-3  # of the largest gap in its layer, and of its own range: below either, a line is good enough
 
@@ -186,6 +187,15 @@ def interval_bounds(region: Region, layer: int) -> tuple[Tensor, Tensor]:
     if target.error:
         radius = radius + target.error.forward([high.maximum(-low) for low, high in ends])
     return centre - radius, centre + radius
+
+
+def layer_grid(layer: Layer, lower: Tensor, upper: Tensor) -> int:
+    """The grid for these intervals. A product's smaller operand keeps most of its bits."""
+    sizes = torch.maximum(-lower, upper)
+    grids = [
+        value_grid(float(part.max())) for part in (layer.curve.operands(sizes) if layer.curve else [sizes])
+    ]
+    return max(min(grids), max(grids) - 6)
 
 
 def walk(
