@@ -55,11 +55,11 @@ class Duals:
         slope = torch.addcmul(region.least_phase, self.theta, region.undecided)
         return torch.where(region.net.bent, self.theta, slope) if region.net.curved else slope
 
-    def walk(self, region: Region) -> Walk:
+    def walk(self, region: Region, final: bool = False) -> Walk:
         seeds, slope = {region.net.last: self.mu}, self.slope(region)
         shift = None if self.sign is None else (self.theta * self.sign).neg_()
         if self.cuts is None or self.gamma is None:
-            return walk(region, seeds, slope, shift)
+            return walk(region, seeds, slope, shift, final=final)
         cuts = self.cuts.weigh(region, self.gamma)
         on_a = {0: cuts.on_x} | {k: cuts.on_a[:, span] for k, span in region.net.spans.items()}
         result = walk(region, seeds, slope, cuts.on_z if shift is None else shift.add_(cuts.on_z), on_a)

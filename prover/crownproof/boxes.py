@@ -21,8 +21,8 @@ from .leaves import closing_leaves
 from .net import Layer, Net, model_layers
 from .problem import Problem
 from .root import Root, input_box
-from .search import Search
-from .space import Space
+from .search import STEPS, Search
+from .space import ROOT_STEPS, Space
 from .walk import Region, interval_bounds, layer_grid
 
 Branch = tuple[Case, int]  # and its node
@@ -33,7 +33,7 @@ BUDGET = 64  # domains for each box, after which those still open are searched o
 
 
 def close_easy_boxes(job: Job, layers: Sequence[Layer], branches: list[Branch], share: float) -> list[Branch]:
-    """Close the branches, each with this share of the proof, that need no split or, with curves, few. Returns the others."""
+    """Close the branches, each with this share of the proof, that need little work. Returns the others."""
     plain = [(case, node) for case, node in branches if not case.pending]
     in_balls = (
         first_ball(job.rules.query, {clause for case, _ in plain for clause in case.clauses}) is not None
@@ -75,7 +75,7 @@ def _close_batch(
     usable = (region.low <= region.high).all(1) & _defined(region, job.rules.network.arithmetic)
     region, _ = tighten_all(region, loss, grids, usable, steps, job.clock)
     space = Space(problem, Root([], contexts[0], region, grids))
-    domains = space.first_domains(0)
+    domains = space.first_domains(0, STEPS if problem.net.curved else ROOT_STEPS)
     leaves = closing_leaves(space, domains)
     nodes = [node for _, node in batch]
     for row, leaf in leaves.items():

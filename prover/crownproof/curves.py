@@ -129,16 +129,22 @@ def grid_for(sizes: Tensor, bits: int) -> Tensor:
     return (bits - sizes.abs().nan_to_num(0, 0, 0).amax(-1, keepdim=True).frexp().exponent).clamp(0, FINEST)
 
 
+class Grids(NamedTuple):
+    """Of each row's lines. Those not `stated` are the checker's level ones."""
+
+    stated: Tensor
+    slopes: Tensor  # a column for each operand
+    offset: Tensor
+    range: Tensor
+
+
 class Lines(NamedTuple):
-    """In float64, on the grids of their rows. Those not `stated` are the checker's level ones."""
+    """With grids they are in float64, and the checker will accept them."""
 
     slope: Tensor
     offset: Tensor
     touch: Tensor
-    stated: Tensor
-    slope_grids: Tensor  # one for each operand
-    offset_grid: Tensor
-    range_grid: Tensor
+    grids: Grids | None = None
 
 
 class Bend(NamedTuple):
@@ -154,28 +160,29 @@ class Bend(NamedTuple):
         signs = low.new_tensor([1, -1]).view(2, *[1] * low.dim())
         return Bend(low, high, *function.best(signs, low[None], high[None]))
 
-    def lines(self, function: Function, above: Tensor, shift: Tensor | None = None) -> Lines:
+    def lines(self, function: Function, above: Tensor, shift: Tensor | float, final: bool) -> Lines:
         """For each unit the upper line or the lower one, whose slope differs from the default by `shift`."""
+        slope, sign = torch.where(above, self.above, self.below) + shift, 1 - 2 * above.to(self.low.dtype)
+        if not final:
+            return Lines(slope, *function.touch(slope, sign, self.low, self.high))
         (slope_bits, bits), low, high = BITS[self.low.dtype], self.low.double(), self.high.double()
         least, greatest = function.range(low, high)
-        size = least.abs().maximum(greatest.abs())
-        range_grid, sign = grid_for(size, bits), 1 - 2 * above.double()
-        stated = greatest - least > torch.exp2(4.0 - range_grid)
-        slope = torch.where(above, self.above, self.below).double()
-        slope = (slope if shift is None else slope + shift).nan_to_num(0, 0, 0) * stated
-        grids = [grid_for(part, slope_bits) for part in function.operands(slope)]
-        units = [torch.exp2(-grid.double()) for grid in grids]
-        slope = torch.cat(
-            [(k / unit).round() * unit for k, unit in zip(function.operands(slope), units, strict=True)], -1
-        )
+        range_grid = grid_for(size := least.abs().maximum(greatest.abs()), bits)
+        stated = greatest - least > 16 * unit(range_grid)
+        parts = function.operands(slope.double().nan_to_num(0, 0, 0) * stated)
+        grids = [grid_for(part, slope_bits) for part in parts]
+        slope = torch.cat([(k / unit(g)).round() * unit(g) for k, g in zip(parts, grids, strict=True)], -1)
         offset, touch = function.touch(slope, sign, low, high)
-        offset_grid = grid_for(size.maximum((slope * low.abs().maximum(high.abs())).abs()), bits)
-        offset = _outward(offset, sign, offset_grid)
-        offset = torch.where(stated, offset, _outward(torch.where(above, greatest, least), sign, range_grid))
-        return Lines(slope, offset, touch, stated, torch.cat(grids, -1), offset_grid, range_grid)
+        offset_grid = grid_for(size.maximum(slope.abs() * high.maximum(-low)), bits)
+        level = _outward(torch.where(above, greatest, least), sign, range_grid)
+        offset = torch.where(stated, _outward(offset, sign, offset_grid), level)
+        return Lines(slope, offset, touch, Grids(stated, torch.cat(grids, -1), offset_grid, range_grid))
+
+
+def unit(grid: Tensor) -> Tensor:
+    return torch.exp2(-grid.double())
 
 
 def _outward(values: Tensor, sign: Tensor, grid: Tensor) -> Tensor:
     """On the grid, and at least half a unit further out, which is more than float64 has lost."""
-    unit = torch.exp2(-grid.double())
-    return (values * sign / unit - 0.5).floor() * unit * sign
+    return (values * sign / unit(grid) - 0.5).floor() * unit(grid) * sign

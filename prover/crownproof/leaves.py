@@ -37,7 +37,7 @@ def rounded_leaves(
     theta = torch.where(region.unstable, quantise(duals.theta, ALPHA_SCALE), quantise(duals.theta, scale))
     gamma = None if duals.gamma is None else quantise(duals.gamma, scale + GAMMA_BITS)
     duals = Duals(quantise(duals.mu, scale), theta, duals.sign, gamma, duals.cuts)
-    result = duals.walk(region)
+    result = duals.walk(region, final=True)
     loss, grids = space.slack(region).of(result, one_step=gamma is not None)
     if duals.cuts and gamma is not None:
         loss, grids = loss + gamma @ duals.cuts.loss, grids.expand(len(loss))

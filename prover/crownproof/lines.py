@@ -2,54 +2,54 @@
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor
 
 from crownproof_check import certificate
 from crownproof_check.certificate import Lemma, Numbers, Planes, Step
 
-from .curves import Function, Lines
+from .curves import Function, Lines, unit
 from .steps import ragged
 from .walk import Region, Walk
 
 
 def default_lines(region: Region, k: int) -> list[Step]:
     """For each row, the step on which the lemmas of later layers rest."""
-    sides = [_planes(region.net.curved[k], lines, lines.stated) for lines in region.lines(k)]
-    grids = region.lines(k)[0].range_grid[:, 0].tolist()
-    return [certificate.Lines(k, *each) for each in zip(grids, *sides, strict=True)]
+    return _steps(region.net.curved[k], k, region.lines(k), [True, True], slice(None))
 
 
 def walked_lines(region: Region, result: Walk, rows: Tensor) -> list[list[Step]]:
     """For each of these rows, a step for each curved layer with the lines that the walk took."""
-    steps: list[list[Step]] = [[] for _ in rows]
-    for k, function in region.net.curved.items():
-        found: list[Step] = [certificate.Lines(k, 0)] * len(rows)
-        if k in result.lines:
-            lines = Lines(*(part.expand(len(result.value), -1)[rows] for part in result.lines[k]))
-            sides = [_planes(function, lines, lines.stated & (result.nu[k][rows] * s > 0)) for s in (1, -1)]
-            grids = lines.range_grid[:, 0].tolist()
-            found = [certificate.Lines(k, *each) for each in zip(grids, *sides, strict=True)]
-        for row, step in zip(steps, found, strict=True):
-            row.append(step)
-    return steps
-
-
-def _planes(function: Function, lines: Lines, stated: Tensor) -> list[Planes | None]:
-    stated, grids = function.operands(stated)[0], [lines.offset_grid, *lines.slope_grids.T[..., None]]
-    columns = [
-        zip(ragged(stated, part * torch.exp2(grid.double()), 0), grid[:, 0].tolist(), strict=True)
-        for part, grid in zip([lines.offset, *function.operands(lines.slope)], grids, strict=True)
+    layers = [
+        _steps(function, k, [result.lines[k]] * 2, [result.nu[k] > 0, result.nu[k] < 0], rows)
+        if k in result.lines
+        else [certificate.Lines(k, 0)] * len(rows)
+        for k, function in region.net.curved.items()
     ]
-    planes: list[Planes | None] = []
-    for ((at, values), scale), *found in zip(*columns, strict=True):
-        slope, *across = (Numbers(values=units, scale=grid) for (_, units), grid in found)
-        planes.append(
-            Planes(at, values=values, scale=scale, slopes=slope, across=next(iter(across), None))
-            if at
-            else None
+    return list(map(list, zip(*layers, strict=True)))
+
+
+def _steps(
+    function: Function, k: int, sides: Sequence[Lines], wanted: Sequence[Tensor | bool], rows: Tensor | slice
+) -> list[Step]:
+    planes: list[list[Planes | None]] = [[], []]
+    for found, (slope, offset, _, grids), mask in zip(planes, sides, wanted, strict=True):
+        assert grids is not None
+        stated = function.operands((grids.stated & mask)[rows])[0]
+        parts = zip(
+            [offset, *function.operands(slope)], [grids.offset, *grids.slopes.T[..., None]], strict=True
         )
-    return planes
+        columns = [
+            zip(ragged(stated, (part / unit(grid))[rows], 0), grid[rows, 0].tolist(), strict=True)
+            for part, grid in parts
+        ]
+        for ((at, values), scale), *rest in zip(*columns, strict=True):
+            slopes = [Numbers(values=units, scale=grid) for (_, units), grid in rest]
+            across = slopes[1] if len(slopes) > 1 else None
+            found.append(
+                Planes(at, values=values, scale=scale, slopes=slopes[0], across=across) if at else None
+            )
+        ranges = grids.range.expand(len(slope), 1)[rows, 0].tolist()
+    return [certificate.Lines(k, *each) for each in zip(ranges, *planes, strict=True)]
 
 
 def without_idle_lines(steps: Sequence[Step]) -> list[Step]:

@@ -72,7 +72,13 @@ class Region:
     def lines(self, k: int) -> list[Lines]:
         """A curved layer's default lines: the lower ones, and the upper ones."""
         sides = self.lower.new_tensor([False, True], dtype=torch.bool)
-        return [self.bend(k).lines(self.net.curved[k], above) for above in sides]
+        return self._lines.get(k) or self._lines.setdefault(
+            k, [self.bend(k).lines(self.net.curved[k], above, 0, True) for above in sides]
+        )
+
+    @cached_property
+    def _lines(self) -> dict[int, list[Lines]]:
+        return {}
 
     def turning(self, k: int) -> Tensor:
         """Half the range of a curved layer's derivatives."""
@@ -200,11 +206,12 @@ def layer_grid(layer: Layer, lower: Tensor, upper: Tensor) -> int:
 
 def walk(
     region: Region, seeds: Mapping[int, Tensor], slope: Tensor | None = None, shift: Tensor | None = None,
-    on_a: Mapping[int, Tensor] | None = None,
+    on_a: Mapping[int, Tensor] | None = None, final: bool = False,
 ) -> Walk:  # fmt: skip
     """Bound the sum of seeds[k] * z[k] + shift * hidden z + on_a[k] * a[k], with these lower slopes.
 
-    For a curved layer, `slope` says how far each line's slope is from its default.
+    For a curved layer, `slope` says how far each line's slope is from its default. If the walk is
+    `final`, those lines are rounded for the certificate.
     """
     net, top, tuned = region.net, max(seeds), slope is not None
     slope = region.slope if slope is None else slope
@@ -222,9 +229,8 @@ def walk(
             )
         elif k in nu and layer.curve and tuned:
             both, turning = layer.curve.shared(nu[k]), (region.outer or region).turning(k)
-            lines[k] = region.bend(k).lines(
-                layer.curve, both < 0, (slope[..., net.spans[k]] - NEUTRAL) * turning
-            )
+            turn = (slope[..., net.spans[k]] - NEUTRAL) * turning
+            lines[k] = region.bend(k).lines(layer.curve, both < 0, turn, final)
             value += (nu[k] * lines[k].offset).sum(-1).to(value.dtype)
             parts.append(both * lines[k].slope.to(both))
         elif k in nu and layer.curve:
