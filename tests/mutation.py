@@ -195,6 +195,7 @@ def tests_pass(module, quick):
             *["test_exact.py"] * (module in ARITHMETIC),
             *["test_curves.py"] * (module == "curves.py"),
             "test_rules.py",
+            "test_claims.py",
             *([] if quick else SLOWER_TESTS),
         ]
     topic, tried = Path(module).stem[:8], TRIED.read_text().split()

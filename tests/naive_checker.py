@@ -391,10 +391,10 @@ def hints(multipliers, name):
 # Section 6: rounded weights, and the choices of the walk
 
 
-def rounded(values, digits, size):
+def rounded(values, digits, size, curved):
     """The values on grid bits(digits, size), and their error."""
     entries = [value for row in values for value in row]
-    if not any(entries) or (len(entries) == 1 and entries[0].denominator == 1):
+    if curved and (not any(entries) or (len(entries) == 1 and entries[0].denominator == 1)):
         return values, Fraction(0)
     grid = bits(digits, size)
     error = Fraction(1, 2 ** (grid + 1))
@@ -405,14 +405,14 @@ def most_repeats(outputs):
     return max(Counter(output for output in outputs if output >= 0).values(), default=1)
 
 
-def rounded_layer(layer, sizes):
+def rounded_layer(layer, sizes, curved):
     """The layer with rounded weights, and its E. `sizes` has the m of every earlier layer."""
-    (bias,), error = rounded([layer.bias], 32, max(map(abs, layer.bias)))
+    (bias,), error = rounded([layer.bias], 32, max(map(abs, layer.bias)), curved)
     terms = []
     for term in layer.terms:
         gain = max(sum(map(abs, column)) for column in zip(*term.weights, strict=True))
         overlap = most_repeats(output for row in term.reads for output in row)
-        weights, each = rounded(term.weights, 33, gain * overlap)
+        weights, each = rounded(term.weights, 33, gain * overlap, curved)
         repeats = max(most_repeats(position) for position in zip(*term.reads, strict=True))
         m = sizes[term.source]
         error += each * min(len(term.reads) * max(m), repeats * sum(m))
@@ -564,7 +564,7 @@ class Context:
                 return total - kappa * ball.radius**ball.p
             total -= sum(abs(lam) * e for lam, e in zip(lambdas, layer.errors(sizes, grids[k]), strict=True))
             if grid is not None:
-                layer, error = rounded_layer(layer, sizes)
+                layer, error = rounded_layer(layer, sizes, any(each.curve for each in layers))
                 total -= error * sum(map(abs, lambdas))
             total += sum(lam * bias for lam, bias in zip(lambdas, layer.bias, strict=True))
             for term in layer.terms:

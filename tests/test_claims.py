@@ -1,13 +1,17 @@
-"""What the corpus's index cannot state: a second model, and `arithmetic` for a VNN-LIB 1.0 query."""
+"""What the corpus's index cannot state: a second model, the caller's arithmetic, and a witness's values."""
 
 import json
 from hashlib import sha256
 
 import onnx
 import pytest
+from flint import fmpq
 
 from builders import save_mlp
-from crownproof_check.check import check
+from crownproof_check.check import check, check_witness
+from crownproof_check.errors import InvalidCertificate
+from crownproof_check.exact import Exact
+from crownproof_check.problem import read_problem
 from test_corpus import CERTS
 from test_naive_agreement import all_verdicts
 
@@ -74,3 +78,25 @@ def test_a_point_that_overflows_is_not_a_float32(tmp_path):
 def test_the_receipt_says_which_executions_a_witness_is_for(name, query, order):
     files = {"network": CERTS / "problems/sum.onnx", "query": CERTS / f"problems/sum-float32-{query}.vnnlib"}
     assert order in check(CERTS / f"valid/float32-sat-{name}.json", **files).statement
+
+
+def judged(model, query, *point):
+    problem = read_problem(CERTS / f"problems/{model}-{query}.vnnlib", CERTS / f"problems/{model}.onnx")
+    return check_witness(*problem, Exact.of(point))
+
+
+def test_a_witness_gives_the_middle_of_its_enclosure():
+    assert judged("sum", "float32-at-least-a-half", 1, fmpq(1, 2**28)) == [1 + fmpq(1, 2**28)]
+    with pytest.raises(InvalidCertificate, match="not a float32"):
+        judged("sum", "float32-at-least-a-half", 1, fmpq(1, 10**9))
+
+
+def test_a_refused_witness_is_told_what_it_breaks():
+    with pytest.raises(InvalidCertificate, match="breaks an l2 ball of radius 5 in 2 input"):
+        judged("plane", "disc-at-least-25", 4, 4)
+
+
+def test_a_network_with_curves_has_no_exact_value():
+    network, _ = read_problem(CERTS / "problems/tanh-large.vnnlib", CERTS / "problems/tanh.onnx")
+    with pytest.raises(TypeError, match="only be enclosed"):
+        network.evaluate(Exact.of([1]))

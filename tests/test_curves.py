@@ -105,6 +105,25 @@ def test_a_range_is_found_however_far_out(name):
     assert (low, high) == naive_curves.Curve(name, 0).range((-far, far), None)
 
 
+@pytest.mark.parametrize("side", [(-1, 1), (0, 1), (-1, 0), (0, -1), (1, 0)])
+def test_one_divisor_that_may_be_0_is_enough(side):
+    with pytest.raises(InvalidCertificate, match="holds 0"):
+        Curve("power", -1).range(*(exact([1, end]) for end in side))
+
+
+@pytest.mark.parametrize(
+    ("curve", "side", "slope", "offset", "clear"),
+    [
+        (Curve("power", -1), (1, 2), 0, Fraction(1, 2), True),  # the derivative is never 0
+        (Curve("sigmoid"), (-1, 1), Fraction(1, 2), 0, True),  # nor over 1/4
+        (Curve("sigmoid"), (-2, 0), Fraction(6, 25), Fraction(499, 1000), False),  # but it is 6/25
+    ],
+)
+def test_slopes_at_the_limits_of_the_derivative(curve, side, slope, offset, clear):
+    line, ends = Line(exact([slope]), Exact.zeros(1), exact([offset])), (exact([end]) for end in side)
+    assert curve.bounded_by(line, 1, np.arange(1), *ends).tolist() == [clear]
+
+
 def test_a_ball_that_is_too_wide_gives_no_range(monkeypatch):
     monkeypatch.setattr(curves, "PRECISION", 60)
     with pytest.raises(InvalidCertificate, match="tanh cannot be enclosed"):

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from hypothesis import assume, event, reject
 
+from conftest import LONG
 from crownproof_check.check import check
 from crownproof_check.errors import InvalidCertificate
 from random_problems import (
@@ -26,6 +27,8 @@ from random_problems import (
     random_terms,
     seeded,
 )
+from test_corpus import ACCEPTED, CERTS, ROWS, document
+from test_naive_agreement import all_verdicts
 from test_oracle import agrees_with_z3, verify
 
 MUTANTS, STEP_BUDGET = 30, 1500  # a long certificate gets fewer mutants
@@ -290,6 +293,17 @@ def test_vacuity_is_refused_when_the_input_set_has_a_point(tmp_path, rng):
     certificate = certificate_for(original, tmp_path)
     del certificate["point"]
     all_mutants_are_refused(rng, certificate, original, tmp_path, STEP_MUTATIONS)
+
+
+@pytest.mark.parametrize("topic", ["lines", "hull", "curve", "ball", "spatial", "bent", "bounds", "float32"])
+def test_both_checkers_accept_the_same_mutants_of_the_corpus(tmp_path, topic):
+    rng = Random(topic)
+    rows = [row for row in ROWS if topic in row["certificate"] and row["verdict"] != "format"]
+    for row in rng.choices([row for row in rows if document(row)["steps"]], k=12 * LONG):
+        mutant, files = document(row), {"network": CERTS / row["model"], "query": CERTS / row["query"]}
+        rng.choice(STEP_MUTATIONS)(rng, mutant)
+        found = all_verdicts(tmp_path / "mutant.json", files, mutant)
+        assert len(found) == 1 or not found & ACCEPTED
 
 
 def test_input_splits_go_no_deeper_than_splitting_every_neuron(tmp_path):

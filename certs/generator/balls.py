@@ -17,6 +17,11 @@ def entries():
                 {"step": "leaf", "mu": {"at": [5, 0], "values": [4, 2], "scale": 2}}, **ORIGIN)
     yield proof("ball-l2-cut-by-a-box", "x1 stops at the box, and x0 at the ball.",
                 "plane-half-disc-above-15", *boxes(2), leaf(mu={4: "3/10", 9: 1}), **ORIGIN)
+    cut = [*boxes(2), leaf(mu={4: "3/8", 9: 1})]
+    yield proof("ball-l2-cut-off-centre", "The walk gives exactly 0.", "plane-cut-disc-above-24", *cut,
+                **ORIGIN)
+    yield proof("leaf.bound-ball-cut", "24 is reached at (4, 3).", "plane-cut-disc-at-least-24", *cut,
+                **ORIGIN)
     yield proof("ball-l1", "The walk gives exactly 0.", "plane-diamond-above-20", *DIAMOND, **ORIGIN)
     yield proof("leaf.bound-ball-l1", "20 is reached at (0, 5).", "plane-diamond-at-least-20", *DIAMOND,
                 **ORIGIN)
@@ -24,8 +29,9 @@ def entries():
     yield witness("ball-l1-sat", "The surface belongs to the ball.", "plane-diamond-at-least-20", [0, 5])
     yield witness("point.witness-outside-l2", "The point is 2^-200 beyond (3, 4).",
                   "plane-disc-at-least-25", [3, f"{2**202 + 1}/{2**200}"])
-    yield witness("point.witness-outside-l1", "Each move counts, whatever its sign.",
-                  "plane-diamond-at-least-20", [f"-1/{2**200}", 5])
+    yield witness("ball-sat-shifted", "The centre is (1, -2).", "plane-shifted-diamond", ["1/2", "-5/2"])
+    yield witness("point.witness-outside-l1", "Each move counts, whatever its sign.", "plane-shifted-diamond",
+                  [f"{2**199 - 1}/{2**200}", "-5/2"])
     yield witness("point.witness-l2-point-for-l1", "The point is in the disc.", "plane-diamond-above-20",
                   [3, 4])
     yield proof("point.input-outside-the-ball", "The corner of the box is not in the ball.",

@@ -109,6 +109,8 @@ def ranges():
                   "sigmoid-at-least-0.73", [1])
     yield witness("point.witness-sigmoid-just-false", "The top of the enclosure would do.",
                   "sigmoid-at-least-0.74", [1])
+    yield witness("point.witness-sigmoid-just-above", "The bottom of the enclosure would do.",
+                  "sigmoid-at-most-0.73", [1])
     yield proof("leaf.bound-sigmoid-just-true", "The range is rounded outward.",
                 "sigmoid-at-least-0.73", *HULL, leaf(mu={2: 1}))
     yield proof("lines-finer-than-the-range", "A line is compared at 128 bits.", "sigmoid-at-least-0.74",
@@ -150,6 +152,8 @@ def hulls():
     yield witness("sigmoid-sat", "The whole enclosure meets the atom.", query, ["7/5"])
     yield proof("lines.bound-false-chord", "The line holds at both ends, and would prove a false claim.",
                 query, *boxes(), level, UNDER_THE_CHORD)
+    yield proof("leaf.bound-lambda-on-a-curve", "What lambda does not pass on is paid for over the box.",
+                query, *boxes(), lines(1, upper={0: ("1/4", "1/2")}), leaf(mu={2: 1}, lam={1: {0: 0}}))
     yield proof("lines.missing-none", "The curve is not the identity.", query, *boxes(), UNDER_THE_CHORD)
     yield proof("leaf.bound-hull-of-the-parent", "Level lines of the whole box do not do.", query, *HULL,
                 UNDER_THE_CHORD)

@@ -107,8 +107,7 @@ def judge_witness(network: Network, query: Query, point: Exact) -> tuple[list[fm
     """The last layer, or the middle of its enclosure; and whether one order of summation had to be fixed."""
     _check_type(network, point)
     try:
-        ends = [network.evaluate(point)] * 2 if network.piecewise_linear else network.enclose(point)
-        return _satisfied(network, query, point, *ends), False
+        return _satisfied(network, query, point, *network.enclose(point)), False
     except InvalidCertificate:
         if network.replay is None:
             raise

@@ -18,6 +18,7 @@ from .errors import InvalidCertificate
 from .exact import Array, Exact, Index, Mask, maximum, minimum
 
 GRID, PRECISION = 64, 128
+KEPT = 32  # recent results, by their arrays' identity: a box passes on the ends that a step leaves alone
 S_SHAPED = {"sigmoid": (0, 1), "tanh": (-1, 1), "atan": (-2, 2)}  # the asymptotes, or numbers beyond them
 _ONE = arb(1)
 _arb, _exp, _tanh, _atan, _acosh = (
@@ -58,7 +59,7 @@ class Curve:
     def range(self, low: Exact, high: Exact) -> tuple[Exact, Exact]:
         """Bounds on a, for vectors of bounds on z."""
         if self.name in S_SHAPED:
-            return _end(self, low, -1).bound, _end(self, high, 1).bound
+            return _beyond(self, low, -1), _beyond(self, high, 1)
         ends = [end.rationals() for end in (low, high)]
         if max(z.height_bits() for end in ends for z in end) * abs(self.exponent or 2) > limits.CONSTANT_BITS:
             raise InvalidCertificate("curve.domain", f"a value may grow beyond {limits.CONSTANT_BITS:,} bits")
@@ -82,17 +83,13 @@ class Curve:
             ]
             return ~reduce(minimum, gaps).negative()
         with ctx.workprec(PRECISION):
-            k, c, first, last = (
-                _balls(line.slope),
-                _balls(line.offset),
-                _end(self, low, -1),
-                _end(self, high, 1),
-            )
+            (first, at_first), (last, at_last) = (_graph(self, end)[:, at] for end in (low, high))
+            k, c = _balls(line.slope), _balls(line.offset)
             clear = np.greater_equal if sign > 0 else np.less_equal
-            holds: Mask = clear(first.a[at], k * first.z[at] + c) & clear(last.a[at], k * last.z[at] + c)
+            holds: Mask = clear(at_first, k * first + c) & clear(at_last, k * last + c)
             turning, t = self.turns(line.slope, k)
             for z in (-t, t):
-                inside = ~((z < first.z[at[turning]]) | (z > last.z[at[turning]]))
+                inside = ~((z < first[turning]) | (z > last[turning]))
                 i = turning[inside]
                 holds[i] &= clear(self.of(z[inside]), k[i] * z[inside] + c[i])
         return holds
@@ -120,24 +117,23 @@ class Curve:
         return at, (_ONE / balls[at] - _ONE) ** (_ONE / 2)
 
 
-class _End:
-    """The lower (sign -1) or upper (1) ends of intervals, and the curve there, as balls."""
-
-    def __init__(self, curve: Curve, points: Exact, sign: int) -> None:
-        with ctx.workprec(PRECISION):
-            self.z = _balls(points)
-            self.a = curve.of(self.z)
-            if curve.name in S_SHAPED:
-                units = self.a * arb(2**GRID)
-                nearest = _middle(units + _ONE / 2)
-                if not (abs(units - nearest) < _ONE).all():
-                    raise InvalidCertificate("curve.domain", f"{curve.name} cannot be enclosed at an end")
-                beyond = nearest + sign * (points.num != 0)  # the value at 0 is exact
-                bottom, top = (level << GRID for level in S_SHAPED[curve.name])
-                self.bound = Exact(beyond.clip(bottom, top), 2**GRID)
+@lru_cache(KEPT)
+def _graph(curve: Curve, points: Exact) -> Array:
+    """Two rows of balls: the points, and the curve there."""
+    with ctx.workprec(PRECISION):
+        return np.stack([z := _balls(points), curve.of(z)])
 
 
-_end = lru_cache(32)(_End)  # by the array's identity: a box passes on the ends that a step leaves alone
+@lru_cache(KEPT)
+def _beyond(curve: Curve, points: Exact, sign: int) -> Exact:
+    """One unit of the grid beyond the nearest point of the grid. The value at 0 is exact."""
+    with ctx.workprec(PRECISION):
+        units = _graph(curve, points)[1] * arb(2**GRID)
+        nearest = _middle(units + _ONE / 2)
+        if not (abs(units - nearest) < _ONE).all():
+            raise InvalidCertificate("curve.domain", f"{curve.name} cannot be enclosed at an interval's end")
+    bottom, top = (level << GRID for level in S_SHAPED[curve.name])
+    return Exact((nearest + sign * (points.num != 0)).clip(bottom, top), 2**GRID)
 
 
 def _balls(values: Exact) -> Array:

@@ -95,7 +95,7 @@ def lower_bounds(network: Network, forms: Forms, grid: int | None) -> Exact:
                 gained = (-boxes[j].least).relu().sum() * Exact(np.array([1]), 2**grid)
                 total = total - gained[boxes[j].owners]
         if grid is not None:
-            total = total - abs(lam).sum() * _weight_error(layer, boxes)
+            total = total - abs(lam).sum() * _weight_error(layer, network.moved[k], boxes)
         if layer.error:
             total = total - _error_payment(layer, layer.error, abs(lam), rows[k], boxes, boxes[k].grid)
     raise ValueError("there is no box for the input")
@@ -216,13 +216,13 @@ def _relu_payment(nu: Exact, on_z: Exact, on_bit: Exact | None, low: Exact, high
     return where(~low.positive() & high.positive(), minimum(at_ends, at_kink), at_ends)
 
 
-def _weight_error(layer: Layer, boxes: Sequence[_Intervals]) -> Exact:
+def _weight_error(layer: Layer, moved: Sequence[fmpq], boxes: Sequence[_Intervals]) -> Exact:
     """How far any z of the layer can lie from what its rounded weights and bias give, for each form."""
-    error = Exact.of([layer.rounded_bias[1]])
-    for term in layer.terms:
+    error = Exact.of(moved[:1])
+    for term, each in zip(layer.terms, moved[1:], strict=True):
         size = boxes[term.source].sizes
         read = minimum(size.max() * Exact.of([len(term.reads)]), size.sum() * Exact.of([term.rereads]))
-        error = error + (read * Exact.of([term.rounded[1]]))[boxes[term.source].owners]
+        error = error + (read * Exact.of([each]))[boxes[term.source].owners]
     return error
 
 

@@ -180,6 +180,22 @@ class Network:
     def curved(self) -> list[int]:
         return [k for k, layer in enumerate(self.layers) if layer.curve]
 
+    @lazy
+    def moved(self) -> list[list[fmpq]]:
+        """For each layer, a bound on how far rounding moves its bias, and then each term's weights."""
+
+        def charged(values: Exact, half: fmpq) -> fmpq:
+            whole = values.rationals()[0].q == 1 if values.num.size == 1 else not (values.num != 0).any()
+            return fmpq(0) if self.curved and whole else half  # products' operands differ greatly in size
+
+        return [
+            [
+                charged(layer.bias, layer.rounded_bias[1]),
+                *(charged(t.weights, t.rounded[1]) for t in layer.terms),
+            ]
+            for layer in self.layers
+        ]
+
     @property
     def output(self) -> int:
         return len(self.layers) - 1
@@ -238,8 +254,6 @@ def _grid(gain: fmpq, bits: int) -> int:
 
 
 def _rounded(values: Exact, gain: fmpq, bits: int) -> tuple[Exact, fmpq]:
-    """`values` rounded to nearest on that grid, and the most that they can have moved."""
-    if gain == 0 or (values.num.size == 1 and values.rationals()[0].q == 1):  # as in a copy, of any size
-        return values, fmpq(0)
+    """`values` rounded to nearest on that grid, and half a unit of it."""
     half = fmpq(1, 2 ** ((grid := _grid(gain, bits)) + 1))
     return (values + Exact.of([half])).floor(grid), half

@@ -81,13 +81,13 @@ def estimate(network: Network, region: Region, top: int, caution: float) -> Slac
         if 0 < k < net.last:
             layer, span = network.layers[k], net.spans[k]
             units = units - (region.lower[:, span] * region.unstable[:, span]).sum(-1)
-            loss = loss + 2 * to_float(layer.rounded_bias[1])
-            for term in layer.terms:
+            loss = loss + 2 * to_float(network.moved[k][0])
+            for term, moved in zip(layer.terms, network.moved[k][1:], strict=True):
                 size = sizes[term.source]
                 if not network.layers[term.source].relu:
                     units = units + (-region.activation(term.source)[0]).relu().sum(-1)
                 read = torch.minimum(size.amax(-1) * len(term.reads), size.sum(-1) * term.rereads)
-                loss = loss + 2 * to_float(term.rounded[1]) * read[:, None]
+                loss = loss + 2 * to_float(moved) * read[:, None]
             if layer.curve:
                 units = units + torch.maximum(*map(torch.abs, region.ends(k))).sum(-1)
         per_lambda[k], per_unit[k] = caution * loss, caution * 2 * units
