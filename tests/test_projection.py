@@ -1,21 +1,21 @@
-"""The exact projection proves its own optimum, with or without HiGHS."""
+"""The exact projection proves its own optimum, with or without a guess from floats."""
 
 import numpy as np
 import pytest
 from flint import fmpq
 
-from crownproof import simplex
+from crownproof import interior, simplex
 from crownproof.clock import Clock
 from crownproof.projection import project_exactly
 from test_simplex import exact
 
 
-@pytest.mark.parametrize("highs", [True, False])
+@pytest.mark.parametrize("guess", [True, False])
 @pytest.mark.parametrize("seed", range(60))
-def test_the_multipliers_bound_meets_the_distance(seed, highs, monkeypatch):
+def test_the_multipliers_bound_meets_the_distance(seed, guess, monkeypatch):
     """All rows pass through or near one point, so many are dependent and many are tight."""
-    if not highs:
-        monkeypatch.setattr(simplex, "HIGHS_LARGEST", 0)
+    if not guess:
+        monkeypatch.setattr(interior, "STEPS", 0)
     random, (rows, count) = np.random.default_rng(seed), (seed % 9, seed % 5 + 1)
 
     def numbers(low, high, *shape):
@@ -25,8 +25,12 @@ def test_the_multipliers_bound_meets_the_distance(seed, highs, monkeypatch):
     limit = matrix @ inside + numbers(0, 1, rows)
     lower, upper = inside - numbers(0, 2, count), inside + numbers(0, 2, count)
     counted = (np.arange(count) == 0) | (random.random(count) < (1 if seed % 3 else 0.5))
-    found = project_exactly(simplex.Program(matrix, limit, lower, upper), centre, counted, Clock(None))
+    polytope = simplex.Program(matrix, limit, lower, upper)
+    found = project_exactly(polytope, centre, counted, Clock(None))
 
+    if guess and seed % 2 == 0:
+        near = interior.project_floats(polytope.in_floats(), centre.astype(float), counted, Clock(None))
+        assert near.point[counted] == pytest.approx(found.point[counted].astype(float), abs=1e-3)
     assert (matrix @ found.point <= limit).all()
     assert ((lower <= found.point) & (found.point <= upper)).all()
     assert (found.duals >= 0).all()

@@ -16,7 +16,7 @@ from crownproof_check.exact import Array, Index
 
 from .clock import Clock
 from .doubles import to_float, to_floats
-from .projection import Projection
+from .interior import Projection
 from .simplex import Program, Solution
 
 Solve = Callable[[Program, Clock], Solution]

@@ -7,12 +7,11 @@ from crownproof_check.exact import Array
 
 from .ascent import Duals
 from .cones import Cone, optimum, within_ball
-from .highs import FloatsFailed
+from .interior import project_floats
 from .problem import Problem
-from .projection import project_floats
 from .reduce import reduce
 from .relaxation import Relaxation
-from .simplex import solve_floats
+from .simplex import FloatsFailed, solve_floats
 from .walk import Region
 
 CLEAR_MARGIN, CLEAR_GAP = 1e-6, 1e-3

@@ -1,4 +1,4 @@
-"""The point of a polytope that is nearest to a centre: HiGHS guesses its face, and exact steps finish."""
+"""The point of a polytope that is nearest to a centre, exactly, from the face that floats suggest."""
 
 from dataclasses import dataclass
 
@@ -9,41 +9,10 @@ from crownproof_check.exact import Array, Exact
 
 from .clock import Clock
 from .doubles import to_floats
-from .highs import FloatsFailed
-from .simplex import Program, highs_optimum, solve_square
+from .interior import Projection, project_floats
+from .simplex import FloatsFailed, Program, solve_square
 
-STEPS = 20  # of HiGHS, for each variable and row
-LOOSE = 2**128  # exactly, a variable that the distance leaves out counts this much less than the others
-
-
-@dataclass(frozen=True)
-class Projection:
-    """`duals` weigh the rows against half the squared distance. Constraints are numbered: the rows, then
-    each variable's upper and lower bound in turn.
-    """
-
-    point: Array
-    duals: Array
-    active: list[int]
-
-
-def project_floats(polytope: Program, centre: Array, counted: Array, clock: Clock) -> Projection:
-    """The distance is over the variables that are `counted`."""
-    width = polytope.upper - polytope.lower
-    with np.errstate(all="ignore"):
-        scale = np.linalg.norm(width[counted]) / np.sqrt(counted.sum()) or 1.0
-        unit = np.where(counted | (width == 0), scale, width)
-        matrix, limit = polytope.matrix * unit, polytope.limit - polytope.matrix @ centre
-        sizes = abs(matrix).max(1, initial=0)
-        sizes[sizes == 0] = 1
-        ends = [(end - centre) / unit for end in (polytope.lower, polytope.upper)]
-        scaled = Program(matrix / sizes[:, None], limit / sizes, *ends)
-    squares = counted.astype(float), STEPS * sum(matrix.shape)
-    solution = highs_optimum(np.zeros(len(unit)), scaled, clock, squares).getSolution()
-    on_rows, on_bounds = -np.array(solution.row_dual), np.array(solution.col_dual)
-    weights = np.append(on_rows, np.column_stack([-on_bounds, on_bounds]))
-    point = centre + unit * np.array(solution.col_value)
-    return Projection(point, on_rows.clip(min=0) * scale**2 / sizes, np.flatnonzero(weights > 0).tolist())
+LOOSE = 2**128  # a variable that the distance leaves out counts this much less than the others
 
 
 def project_exactly(polytope: Program, centre: Array, counted: Array, clock: Clock) -> Projection:
@@ -62,7 +31,7 @@ def project_exactly(polytope: Program, centre: Array, counted: Array, clock: Clo
         try:
             point, weights = faces.nearest(active, centre * 0)
         except ZeroDivisionError:  # the guessed constraints are not independent
-            active = []
+            active = [number for number in active if number >= len(polytope.limit)]
             continue
         if (weights >= 0).all():
             break
@@ -100,11 +69,11 @@ class _Faces:
         """Each constraint's left side less its limit."""
         matrix, limit, lower, upper = self.polytope
         on_rows = _product(matrix, point[:, None])[:, 0] - limit
-        return np.append(on_rows, np.column_stack([point - upper, lower - point]))
+        return np.concatenate([on_rows, point - upper, lower - point])
 
     def normal(self, number: int) -> Array:
-        index, below = divmod(number - len(self.polytope.limit), 2)
-        if index < 0:
+        below, index = divmod(number - len(self.polytope.limit), len(self.give))
+        if below < 0:
             return np.asarray(self.polytope.matrix[number])
         return np.asarray(np.eye(1, len(self.give), index, object)[0] * (1 - 2 * below))
 
@@ -112,7 +81,7 @@ class _Faces:
         """Where the objective plus force . y is least with these constraints tight, and their multipliers."""
         (matrix, limit, lower, upper), numbers = self.polytope, np.array(active, dtype=np.int64)
         is_row = numbers < len(limit)
-        rows, (held, below) = numbers[is_row], divmod(numbers[~is_row] - len(limit), 2)
+        rows, (below, held) = numbers[is_row], divmod(numbers[~is_row] - len(limit), len(lower))
         give, tight = self.give.copy(), matrix[rows]
         give[held] = fmpq(0)
         point = self.centre - give * force

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import highspy
 import numpy as np
@@ -12,9 +12,13 @@ from crownproof_check.exact import Array, Exact
 
 from .clock import Clock
 from .doubles import to_floats
-from .highs import FloatsFailed, minimised
+from .highs import minimised
 
 HIGHS_LARGEST = 1e14
+
+
+class FloatsFailed(Exception):
+    """No optimum was found in floats."""
 
 
 class Program(NamedTuple):
@@ -40,28 +44,20 @@ class Solution:
     at_upper: set[int]
 
 
-def highs_optimum(
-    cost: Array, program: Program, clock: Clock, squares: tuple[Array, int] | None = None
-) -> Any:
-    """HiGHS, once it has minimised this cost subject to the program's constraints."""
-    matrix, limit, lower, upper = program
-    if (abs(matrix) < HIGHS_LARGEST).all() and (abs(limit) < HIGHS_LARGEST).all():
-        highs = minimised(cost, lower, upper, matrix, limit, max(clock.left, 0.0), squares)
-        clock.check()
-        if highs.getModelStatus() == highspy.HighsModelStatus.kOptimal:
-            return highs
-    raise FloatsFailed
-
-
 def solve_floats(program: Program, clock: Clock) -> Solution:
     """HiGHS's optimum. It sees all but the last variable scaled to [0, 1]."""
     count = program.matrix.shape[1]
     origin, unit = np.append(program.lower[:-1], 0), np.append((program.upper - program.lower)[:-1], 1)
     with np.errstate(all="ignore"):
         matrix, limit = program.matrix * unit, program.limit - program.matrix @ origin
+    if not (abs(matrix) < HIGHS_LARGEST).all() or not (abs(limit) < HIGHS_LARGEST).all():
+        raise FloatsFailed
     zeros = np.zeros(count - 1)
     lower, upper = np.append(zeros, -np.inf), np.append(zeros + 1, program.upper[-1])
-    highs = highs_optimum(np.append(zeros, -1.0), Program(matrix, limit, lower, upper), clock)
+    highs = minimised(np.append(zeros, -1.0), lower, upper, matrix, limit, max(clock.left, 0.0))
+    clock.check()
+    if highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
+        raise FloatsFailed
     solution, basis = highs.getSolution(), highs.getBasis()
     status = [*basis.col_status, *basis.row_status]
     return Solution(
