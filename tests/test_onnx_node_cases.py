@@ -16,7 +16,8 @@ from crownproof_check.support import OPERATORS
 from test_onnx_reader import evaluate
 
 for operator in OPERATORS:  # importing a module registers its cases; collect_testcases() imports all, slowly
-    import_module(f"{node_cases.__name__}.{operator.lower().replace('batchn', 'batch_n')}")
+    with np.errstate(all="ignore"):
+        import_module(f"{node_cases.__name__}.{operator.lower().replace('batchn', 'batch_n')}")
 CASES = [
     case
     for case in node_cases._NodeTestCases
