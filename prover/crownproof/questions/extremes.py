@@ -30,10 +30,10 @@ from ..space import Space
 from ..witness import Found, Witnesses
 from .parts import Part, Sides
 
-WRITING = 2.25  # the time to find a part of the proof and have it checked, over the time to find it
+WRITING = 1.8  # the time to find a part of the proof and have it checked, over the time to find it
 SPARE = 0.05  # of the timeout
 CREEPING, TRIAL = 2, 64  # after so many witnesses a side is bisected, with so many domains for each step
-GIVE = 1 / 64  # of a side's gap: how far its target first falls below its worst open domain
+GIVE = 1 / 16  # of a side's gain: how far its target first falls below its worst open domain
 
 
 class _Probe(Problem):
@@ -127,23 +127,23 @@ class _Descent:
         self.space = part.space(part.root, self.targets, self.reduced)
         self.searched, first = extremes.open_sides(part), self.space.first_domains(1)
         first.node = first.node.new_tensor(part.nodes)
+        self.seconds, self.bounded = 0.0, 0
         self.constrained = self.space.movable_atoms(first.goal) is not None
         self.left = first[first.node.new_tensor(self.searched)]
 
     def run(self, until: float) -> None:
         extremes, job, give, hurried = self.extremes, self.sides.job, GIVE, False
-        began, before, finds = job.clock.elapsed, job.progress.domains, Counter[int]()
+        finds = Counter[int]()
 
         def late(count: int) -> bool:
-            each = (job.clock.elapsed - began) / max(search.job.progress.domains - before, len(self.searched))
-            return job.clock.elapsed + each * count > until
+            return job.clock.elapsed + self.seconds / max(self.bounded, 1) * count > until
 
         while len(self.left):
             search, better = self._search(self.space, self.left), list[int]()
             try:
                 if hurried:
-                    search.run(budget=2 * len(self.left))
-                while not hurried and (count := len(search.run(budget=0))):
+                    search.run(budget=len(self.left) - 1)
+                while not hurried and (count := self._batch(search)):
                     hurried = late(count)
             except Found as found:
                 better = extremes.note(self.part, found, downhill=not (hurried or self.constrained))
@@ -155,10 +155,18 @@ class _Descent:
                 self._bisect(side, lambda: late(len(self.left)))
             wanted = [min(old, extremes.target(side)) for side, old in enumerate(self.targets)]
             if hurried := hurried or late(len(self.left)):
-                wanted, give = list(map(min, wanted, self._within_reach(give))), 2 * give
+                wanted, give = list(map(min, wanted, self._within_reach(give))), 3 * give
             self._lower(wanted)
         for side in self.searched:
             self.part.proved[side] = replace(self.part.proved[side], value=self.targets[side])
+
+    def _batch(self, search: Search) -> int:
+        """Time one batch. Returns how many domains are open."""
+        began, before = search.job.clock.elapsed, search.job.progress.domains
+        count = len(search.run(budget=0))
+        self.seconds += search.job.clock.elapsed - began
+        self.bounded += search.job.progress.domains - before
+        return count
 
     def _search(self, space: Space, domains: Domains) -> Search:
         attack = Attack(space.problem)
@@ -167,7 +175,7 @@ class _Descent:
 
     def _bisect(self, side: int, late: Callable[[], bool]) -> None:
         """Witnesses may only just pass their target. So try lower ones, in searches that leave no proof."""
-        seen, part, low = self.extremes.seen, self.part, self._within_reach(0)[side]
+        seen, part, low = self.extremes.seen, self.part, self._within_reach(0.0)[side]
         domains = self.left[self.left.goal == side]
         domains = domains[domains.bound.argsort()[:TRIAL]]
         while len(domains) and seen[side] - low > self.extremes.tolerance / 4 and not late():
@@ -188,14 +196,12 @@ class _Descent:
         return torch.where(weights > 0, weights, 1)
 
     def _within_reach(self, give: float) -> list[fmpq]:
-        """Targets a little below each side's worst open domain."""
+        """Each side's worst open bound, less this share of its gain. Rounding costs the leaves some."""
         short = (self.left.bound / self._weights()).nan_to_num(-1e300).clamp(-1e300, 0)
-        worst = short.new_ones(self.sides.count).scatter_reduce(0, self.left.goal, short, "amin").tolist()
-        least = to_float(self.extremes.tolerance)
-        return [
-            old if gap > 0 else old + to_rational(gap - give * max(-gap, least / GIVE / 8))
-            for old, gap in zip(self.targets, worst, strict=True)
-        ]
+        worst = short.new_zeros(self.sides.count).scatter_reduce(0, self.left.goal, short, "amin").tolist()
+        reached = [old + to_rational(gap) for old, gap in zip(self.targets, worst, strict=True)]
+        pairs = zip(reached, self.part.values, strict=True)
+        return [value - to_rational(give) * max(value - first, fmpq(0)) for value, first in pairs]
 
     def _lower(self, wanted: list[fmpq]) -> None:
         """Move the targets of the sides that are open. One that falls to its first bound takes that leaf."""
