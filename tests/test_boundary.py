@@ -82,4 +82,4 @@ def test_both_packages_ask_for_the_same_libraries():
         for path in (ROOT / "pyproject.toml", ROOT / "checker/pyproject.toml")
     )
     assert alone < whole
-    assert {name.partition(">")[0] for name in whole - alone} == {"highspy", "jinja2", "torch"}
+    assert {name.partition(">")[0] for name in whole - alone} == {"highspy", "jinja2", "onnxscript", "torch"}
