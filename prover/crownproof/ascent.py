@@ -23,6 +23,7 @@ from .walk import Point, Region, Walk, relaxed_forward, walk
 
 ALPHA_RATE = 0.25
 BETA_RATE = 0.5
+CURVE_RATE, GROWTH_RATE, OUTER_SHARE = 0.25, 0.1, 0.02
 MU_RATE = 0.15
 RAY_RATE = 0.2
 HALF_RATE_STEP = 10
@@ -77,16 +78,16 @@ class Ascent(NamedTuple):
 class _Adam:
     def __init__(self, like: Tensor) -> None:
         self.mean, self.square = torch.zeros_like(like), torch.full_like(like, 1e-30)
+        self.floor = like.new_zeros(())
 
     def moved(self, values: Tensor, gradient: Tensor, rate: Tensor, step: int) -> Tensor:
-        """The values after one step, none below 0."""
+        """The values after one step, none below the floor."""
         self.mean.lerp_(gradient, 1 - MOMENTUM)
         self.square.mul_(MEMORY).addcmul_(gradient, gradient, value=1 - MEMORY)
         unbias = (1 - MEMORY ** (step + 1)) ** 0.5 / (1 - MOMENTUM ** (step + 1))
         direction = self.square.rsqrt().mul_(self.mean)
-        return torch.addcmul(values, direction, rate, value=unbias / (1 + step / HALF_RATE_STEP)).clamp_(
-            min=0
-        )
+        moved = torch.addcmul(values, direction, rate, value=unbias / (1 + step / HALF_RATE_STEP))
+        return moved.clamp_(min=self.floor)
 
     def keep(self, rows: Tensor) -> None:
         self.mean, self.square = self.mean[rows], self.square[rows]
@@ -106,6 +107,8 @@ def ascend(
     )
     rate = ceiling = torch.where(region.unstable, 1, start.theta.new_tensor(torch.inf)).expand_as(start.theta)
     mean = None
+    if region.net.curved:
+        adams[1].floor = torch.where(region.net.bent, -torch.inf, adams[1].floor)
 
     def set_down() -> None:
         for whole, part in zip([final_bound, *final.moving()], [bound, *best.moving()], strict=True):
@@ -165,9 +168,14 @@ def step_sizes(region: Region, nu: Tensor) -> Tensor:
 
 
 def _rates(region: Region, duals: Duals, nu: Tensor) -> Tensor:
-    if duals.sign is None:
-        return torch.full_like(nu, ALPHA_RATE)
-    return torch.where(duals.sign != 0, BETA_RATE * step_sizes(region, nu), ALPHA_RATE)
+    rates = torch.full_like(nu, ALPHA_RATE)
+    if duals.sign is not None:
+        rates = torch.where(duals.sign != 0, BETA_RATE * step_sizes(region, nu), rates)
+    for k in region.net.curved:  # a slope that serves as a beta may have to grow without bound
+        span, turning = region.net.spans[k], region.turning(k)
+        scale = turning if region.outer is None else turning.lerp(region.outer.turning(k), OUTER_SHARE)
+        rates[:, span] = CURVE_RATE * scale + GROWTH_RATE * duals.theta[:, span].abs()
+    return rates
 
 
 def _move_rays(duals: Duals, gradient: Tensor, rate: Tensor, adam: _Adam, step: int) -> Tensor:

@@ -21,7 +21,8 @@ def choose_curve(
         function, span = net.curved[k], net.spans[k]
         low, high, nu = region.lower[:, span], region.upper[:, span], function.shared(result.nu[k])
         z = point.z[:, span].clamp(low, high)
-        line = function.summed(result.lines[k].slope * z) + result.lines[k].offset
+        best = region.bend(k).lines(function, nu < 0, 0, False)  # the walk's own may lean to serve as a beta
+        line = function.summed(best.slope * z) + best.offset
         loss = (nu * (function.value(z) - line)).relu() + 0.25 * nu.abs() * region.gap(k)
         middle[:, span] = floor_to_grid((low + high) / 2, grids[k])
         usable = (low < middle[:, span]) & (middle[:, span] < high) & (loss > 0)
@@ -29,5 +30,5 @@ def choose_curve(
             min=1e-30
         )  # tells a product's two apart
         cost[:, span] = torch.where(usable, loss * (1 + 1e-3 * share), -1)
-    best, place = cost.max(1)
-    return best, place, middle.gather(1, place[:, None])[:, 0]
+    worst, place = cost.max(1)
+    return worst, place, middle.gather(1, place[:, None])[:, 0]

@@ -14,7 +14,6 @@ from torch import Tensor
 from crownproof_check.curves import Curve
 
 BISECTIONS = 9
-NEUTRAL = 8.0  # the `theta` that leaves a slope at its default; theta cannot go below 0
 BITS = {torch.float32: (23, 29), torch.float64: (44, 48)}  # of slopes and of values, by the search's type
 FINEST = 400
 
@@ -173,6 +172,7 @@ class Bend(NamedTuple):
         grids = [grid_for(part, slope_bits) for part in parts]
         slope = torch.cat([(k / unit(g)).round() * unit(g) for k, g in zip(parts, grids, strict=True)], -1)
         offset, touch = function.touch(slope, sign, low, high)
+        stated = stated & offset.isfinite()
         offset_grid = grid_for(size.maximum(slope.abs() * high.maximum(-low)), bits)
         level = _outward(torch.where(above, greatest, least), sign, range_grid)
         offset = torch.where(stated, _outward(offset, sign, offset_grid), level)

@@ -20,13 +20,14 @@ PATIENCE = 4  # halvings of each input
 def worth_halving(region: Region, depth: Tensor | int) -> Tensor:
     """For each row, whether to split an input rather than a neuron.
 
-    Inputs must be few, and fewer than the unstable neurons. Deep in the tree ever more neurons are needed:
-    no halving gets rid of a kink along which the margin is zero.
+    Inputs must be few, and fewer than the unstable neurons: at the root, than half of them. Deep in the tree
+    ever more neurons are needed, since no halving gets rid of a kink along which the margin is zero.
     """
     free = (region.radius > FIXED * region.radius.amax(1, keepdim=True)).sum(1)
     if region.net.curved:
         return free <= MAX_SPLIT_INPUTS
-    return (free <= MAX_SPLIT_INPUTS) & (region.unstable.sum(1) > free.maximum(depth - PATIENCE * free))
+    needed = (free * (1 + (depth == 0))).maximum(depth - PATIENCE * free)
+    return (free <= MAX_SPLIT_INPUTS) & (region.unstable.sum(1) > needed)
 
 
 def tighten_all(

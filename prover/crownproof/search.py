@@ -24,12 +24,13 @@ from .leaves import closing_leaves
 from .neuron_splits import choose_neuron, chord_cost
 from .space import Space
 from .tree import Ending
-from .walk import Region, Walk, corner
+from .walk import Region, Walk, corner, walk
 
 STEPS, CUT_STEPS, RAY_STEPS = 10, 20, 40
 STRIKES = 3  # then a domain and all below it go to the linear program
 CURVE_STRIKES = 24  # with curves there is none, and the search gives up
 PATIENCE = 32  # turns for the domains that cannot be decided
+HIDDEN_SHARE = 0.25
 ATTACK_SHARE = 0.08
 DIVE = 4  # domains at a time while linear programs decide them, deepest first, to learn conflicts early
 
@@ -103,7 +104,8 @@ class Search:
             )
             batch.lower, batch.upper = region.lower, region.upper
         before, rays = batch.bound, space.duals(batch).rays
-        loss = space.optimise(batch, RAY_STEPS if rays.any() else CUT_STEPS if space.cuts else STEPS)
+        more = space.cuts or (space.net.curved and not space.by_input)
+        loss = space.optimise(batch, RAY_STEPS if rays.any() else CUT_STEPS if more else STEPS)
 
         blind = ~(batch.bound < -2 * loss)  # the bound is lost in rounding, or is not a number
         batch.strikes = torch.where(blind | (batch.strikes >= self.strikes), batch.strikes + 1, 0)
@@ -173,12 +175,15 @@ class Search:
                 return
         else:
             cost, place, value = choose_curve(region, result, duals.slope(region), space.root.grids)
-            neuron = torch.where(region.unstable, chord_cost(region, duals, nu), -1).amax(1)
+            # Slopes that serve as betas can cancel a neuron's coefficient, and so hide what its chord costs.
+            plain = -HIDDEN_SHARE * walk(region, {region.net.last: duals.mu}).hidden_nu(region.net).abs()
+            weight = torch.where(nu.abs() < -plain, plain, nu)
+            neuron = torch.where(region.unstable, chord_cost(region, duals, weight), -1).amax(1)
             if not (stuck | (cost.maximum(neuron) < 0)).any():
                 curve = cost >= neuron
                 self.growth.split_curves(batch[curve], place[curve], value[curve])
                 if len(rows := (~curve).nonzero()[:, 0]):
-                    place = choose_neuron(region[rows], duals[rows], nu[rows], space.bias)
+                    place = choose_neuron(region[rows], duals[rows], weight[rows], space.bias)
                     self.growth.split_neurons(batch[rows], nu[rows], place)
                 return
         raise Undecided("the margin is too near zero for lines to tell on which side of it a curve lies")

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .balls import Ball, Least
-from .curves import NEUTRAL, Bend, Lines
+from .curves import Bend, Lines
 from .floats import value_grid
 from .net import Layer, Net
 
@@ -106,7 +106,7 @@ class Region:
     def slope(self) -> Tensor:
         """The lower line's slope when none is given. The checker has the same default."""
         slope = (self.lower + self.upper > 0).to(self.lower.dtype)
-        return torch.where(self.net.bent, NEUTRAL, slope) if self.net.curved else slope
+        return slope * ~self.net.bent if self.net.curved else slope
 
     @cached_property
     def undecided(self) -> Tensor:
@@ -228,9 +228,8 @@ def walk(
                 ((nu[k] - negative).mul_(slope[..., span])).addcmul_(negative, region.chord[..., span])
             )
         elif k in nu and layer.curve and tuned:
-            both, turning = layer.curve.shared(nu[k]), (region.outer or region).turning(k)
-            turn = (slope[..., net.spans[k]] - NEUTRAL) * turning
-            lines[k] = region.bend(k).lines(layer.curve, both < 0, turn, final)
+            both = layer.curve.shared(nu[k])
+            lines[k] = region.bend(k).lines(layer.curve, both < 0, slope[..., net.spans[k]], final)
             value += (nu[k] * lines[k].offset).sum(-1).to(value.dtype)
             parts.append(both * lines[k].slope.to(both))
         elif k in nu and layer.curve:
