@@ -33,7 +33,7 @@ UNDECIDED = "undecided: "
 
 def answer(
     request: Request, checker: CheckerProcess, on_progress: Callable[[Progress], None],
-    prove: Prove | None = None, efforts: Sequence[Effort] = EFFORTS,
+    prove: Prove | None = None, efforts: Sequence[Effort] = (),
 ) -> Result:  # fmt: skip
     """Whatever the checker refuses is searched again with the next, more careful, effort."""
     clock, device = request.clock, choose_device(request.device)
@@ -46,7 +46,7 @@ def answer(
     def report(progress: Progress) -> None:
         on_progress(replace(progress, seconds=clock.elapsed))
 
-    checking, refusals = 0.0, tuple[str, ...]()
+    checking, refusals, efforts = 0.0, tuple[str, ...](), efforts or EFFORTS
     for effort in [e for e in efforts if e.lemmas or not rules.network.curved] or efforts:
         with tempfile.TemporaryFile(dir=request.draft.parent) as scratch:
             tree = ProofTree(scratch)
