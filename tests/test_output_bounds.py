@@ -260,3 +260,15 @@ def test_a_torch_module(tmp_path):
     found = crownproof.bounds(TWO_NEURONS[1], network=module, method="ibp", proof=tmp_path / "proof.json")
     assert (found.lower, found.upper) == ((-6,), (8,))
     assert check(found.proof, network=found.models, query=TWO_NEURONS[1]).claim == "bounds"
+
+
+def test_several_networks_as_json(tmp_path, capsys):
+    (query := tmp_path / "q.vnnlib").write_text("""(vnnlib-version <2.0>)
+        (declare-network f (declare-input A real [1,1]) (declare-output F real [1,1]))
+        (declare-network g (declare-input B real [1,1]) (declare-output G real [1,2]))
+        (assert (<= 1.0 A[0,0])) (assert (<= A[0,0] 2.0)) (assert (== A[0,0] B[0,0]))""")
+    f, g = save_mlp(tmp_path / "f.onnx", ([[2]], [0])), save_mlp(tmp_path / "g.onnx", ([[-1], [0.5]], [0, 0]))
+    assert main(["bounds", str(query), f"--network=f={f}", f"--network=g={g}", "--method=ibp", "--json"]) == 0
+    said = json.loads(capsys.readouterr().out)
+    assert (said["lower"], said["upper"]) == (["2", "-2", "0.5"], ["4", "-1", "1"])
+    assert said["receipt"]["claim"] == "bounds"

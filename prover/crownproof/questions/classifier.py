@@ -28,7 +28,9 @@ class Classifier:
     def __init__(self, network: Model, example: Example, samples: Samples, folder: Path) -> None:
         """A module is exported into the folder."""
         try:
-            self.path = model_files(network, folder, _or(example, (1, *samples.shape[1:])))[""]
+            self.path = model_files(network, folder, (1, *samples.shape[1:]) if example is None else example)[
+                ""
+            ]
         except InputError:
             if example is not None:
                 raise
@@ -49,10 +51,6 @@ class Classifier:
             raise InputError(f"{self.path}: it cannot be evaluated at an input: {refusal.detail}") from None
         label = low.index(max(low)) if label is None else label
         return label, any(value >= high[label] for other, value in enumerate(low) if other != label)
-
-
-def _or(example: Example, default: Example) -> Example:
-    return default if example is None else example
 
 
 @dataclass(frozen=True)
