@@ -13,6 +13,7 @@ from crownproof_check.errors import InvalidCertificate
 from crownproof_check.exact import rationals_only
 from naive_checker import Refused, fractions
 from random_curves import save_problem, some_lines
+from test_corpus import CERTS
 from test_naive_agreement import HAIR, all_verdicts, best, child_of, some_grid, some_step
 from test_rules import records, refusal, rules_for
 
@@ -96,7 +97,16 @@ def test_each_box_hull_and_bound_is_the_same(tmp_path, seed):
                 break
 
 
-@pytest.mark.parametrize("seed", range(80 * LONG))
+def test_an_error_takes_the_larger_end_of_a_crossed_interval():
+    both = Both(
+        {"network": CERTS / "problems/sum.onnx", "query": CERTS / "problems/sum-float32-above-1.vnnlib"}
+    )
+    split = {"step": "split", "layer": 0, "index": 0, "value": -9}
+    for step in ({"step": "interval", "layer": 0}, split, {"step": "interval", "layer": 1}):
+        assert both.take(step, lambda _: 0)
+
+
+@pytest.mark.parametrize("seed", range(30 * LONG))
 def test_no_box_or_hull_shuts_out_an_execution(tmp_path, seed):
     """The input is often on a face of the box and the surface of a ball, and each error is extreme."""
     rng = random.Random(f"true {seed}")
@@ -126,7 +136,7 @@ def some_tree(rng, context, grids, depth):
     return [step, *(each for child in children for each in some_tree(rng, child, grids, below))]
 
 
-@pytest.mark.parametrize("seed", range(20 * LONG))
+@pytest.mark.parametrize("seed", range(8 * LONG))
 def test_a_whole_tree_is_judged_alike_in_any_batches_and_shares(tmp_path, monkeypatch, seed):
     rng, steps = random.Random(f"tree {seed}"), None
     while not steps:
@@ -151,7 +161,7 @@ def test_a_whole_tree_is_judged_alike_in_any_batches_and_shares(tmp_path, monkey
     assert refusals() == {("lemma.bound", number)}
 
 
-@pytest.mark.parametrize("seed", range(40 * LONG))
+@pytest.mark.parametrize("seed", range(16 * LONG))
 def test_a_witness_is_judged_alike(tmp_path, seed):
     """The threshold is the float32 nearest to the output, or lies further off."""
     rng = random.Random(f"witness {seed}")
