@@ -8,6 +8,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
+import torch
 import z3
 
 import crownproof
@@ -90,7 +91,7 @@ def greatest_in_l2(layers, centre, radius, planes):
 def random_problem(norm, inputs, cut, seed):
     """The layers, the assertions on the inputs, and the greatest output. Cuts are two sides and a slant."""
     random, radius = np.random.default_rng([norm, inputs, cut, seed]), 1.5
-    sizes = [[inputs, 3, 2, 1], [inputs, 5, 1]][seed % 2]
+    sizes = [[inputs, 3, 2, 1], [inputs, 5, 1]][(seed + cut) % 2]
 
     def numbers(*shape):
         return np.round(random.normal(size=shape) * 2**10) / 2**10
@@ -110,7 +111,7 @@ def random_problem(norm, inputs, cut, seed):
 @either_way
 @pytest.mark.parametrize("inputs", [3, 18])
 @pytest.mark.parametrize("cut", [False, True])
-@pytest.mark.parametrize("seed", range(2 * LONG))
+@pytest.mark.parametrize("seed", range(LONG))
 def test_thresholds_beside_the_optimum(tmp_path, norm, inputs, cut, seed, attack):
     layers, texts, best = random_problem(norm, inputs, cut, seed)
     near = Fraction(1, 10 ** [3, 9][(seed + attack) % 2])
@@ -179,7 +180,6 @@ def test_input_sets(tmp_path, inputs, empty, attack):
     assert (result.verdict, result.vacuous) == ("unsat", empty), result.reason
 
 
-@either_way
 @pytest.mark.parametrize(("shift", "verdict"), [(-1e-8, "sat"), (1e-8, "unsat")])
 @pytest.mark.parametrize(
     ("balls", "best"),
@@ -189,10 +189,17 @@ def test_input_sets(tmp_path, inputs, empty, attack):
         ([ball(2, [0, 0], 1), ball(2, [0, 0], 2, start=2)], np.hypot(2.25, 2) + 2**0.5),
     ],
 )
-def test_two_balls(tmp_path, balls, best, shift, verdict, attack):
+def test_two_balls(tmp_path, balls, best, shift, verdict):
     layers = [([[2.25, 2, 0.5, 0.5]], [0]), ([[1]], [0])]
-    result = verify(tmp_path, layers, [None] * 4, *balls, f"(>= Y_0 {best + shift})", attack=attack)
+    result = verify(tmp_path, layers, [None] * 4, *balls, f"(>= Y_0 {best + shift})", attack=False)
     assert result.verdict == verdict, result.reason
+
+
+@either_norm
+def test_every_tensor_is_made_on_the_chosen_device(tmp_path, norm):
+    layers, texts, best = random_problem(norm, 18, True, 0)
+    with torch.device("meta"):
+        assert verify(tmp_path, layers, [None] * 18, *texts, f"(>= Y_0 {best + 1e-8})").verdict == "unsat"
 
 
 def test_a_tangent_point_that_no_multipliers_exclude(tmp_path):

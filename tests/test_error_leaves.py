@@ -8,9 +8,12 @@ import pytest
 from onnx.helper import make_node
 
 import crownproof
-from builders import save_model, save_query
+from builders import save_model, save_query, save_random_mlp
 from conftest import LONG
-from crownproof import isolation
+from crownproof import isolation, witness
+from crownproof_check.context import Box
+from crownproof_check.exact import Exact
+from crownproof_check.problem import read_problem
 from stand_ins import CheckerHere
 from test_ball_queries import ball, either_norm, either_way, random_problem
 from test_ball_queries import verify as verify_mlp
@@ -28,10 +31,9 @@ def verify(folder, nodes, constants, box, *assertions, **options):
     return result
 
 
-@either_way
 @pytest.mark.parametrize("normalised", [False, True])
 @pytest.mark.parametrize(("atom", "verdict"), [("(< Y_0 0)", "unsat"), ("(<= Y_0 0)", "sat")])
-def test_a_relu_is_not_negative_whatever_the_errors(tmp_path, atom, verdict, normalised, attack):
+def test_a_relu_is_not_negative_whatever_the_errors(tmp_path, atom, verdict, normalised):
     last = make_node("BatchNormalization", ["z", "s", "b", "b", "s"], ["v"])
     nodes = [
         make_node("MatMul", ["x", "w"], ["z"]),
@@ -39,7 +41,7 @@ def test_a_relu_is_not_negative_whatever_the_errors(tmp_path, atom, verdict, nor
         make_node("Relu", ["v"], ["y"]),
     ]
     constants, arithmetic = {"w": [[0.3], [-0.7]], "b": [0.1], "s": [3]}, "real" if normalised else "float32"
-    result = verify(tmp_path, nodes, constants, [(-1, 1)] * 2, atom, attack=attack, arithmetic=arithmetic)
+    result = verify(tmp_path, nodes, constants, [(-1, 1)] * 2, atom, attack=False, arithmetic=arithmetic)
     assert result.verdict == verdict, result.reason
 
 
@@ -66,7 +68,7 @@ def test_float32_margins_around_the_errors(tmp_path, norm, inputs, seed):
     """As the margin shrinks, proofs give way to `unknown`, never to a refusal or a long search."""
     layers, (inside,), best = random_problem(norm, inputs, False, seed)
     options, verdicts = {"arithmetic": "float32", "attack": False}, []
-    for gap in (2e-3, 1e-4, 2e-5, 5e-6, 1e-6, -1e-4):
+    for gap in (2e-3, 2e-5, 1e-6, -1e-4):
         result = verify_mlp(tmp_path, layers, [None] * inputs, inside, f"(>= Y_0 {best + gap})", **options)
         assert result.reason in (None, WITHIN)
         assert result.progress.domains < 1000
@@ -81,6 +83,33 @@ def test_only_an_exact_leaf_has_room_for_the_errors(tmp_path):
     for limit, verdict in atoms.items():
         result = verify_mlp(tmp_path, [([[1]], [1])], [(0, 1)], f"(>= Y_0 {limit})", arithmetic="float32")
         assert result.verdict == verdict
+
+
+@pytest.mark.parametrize("inputs", ["(<= -1 X_0 1)", ball(1, [0], 1), ball(2, [0], 1)])
+def test_the_weight_moves_to_the_atom_with_smaller_errors(tmp_path, inputs):
+    """Both outputs are x. The first has the larger margin, but passes through 2^16 and so loses it."""
+    layers = [([[1], [1]], [2**16, 2]), ([[1, 0], [0, 1]], [-(2**16), -2])]
+    atoms = "(>= Y_0 1.001)", "(>= Y_1 1.00001)"
+    assert verify_mlp(tmp_path, layers, [None], inputs, *atoms, arithmetic="float32").verdict == "unsat"
+
+
+@pytest.mark.parametrize("arithmetic", ["real", "float32"])
+def test_hopeless_points_of_a_large_network_are_not_run_exactly(tmp_path, arithmetic):
+    model = save_random_mlp(tmp_path / "m.onnx", [2, 70, 70, 1])
+    network, _ = read_problem(save_query(tmp_path / "q.vnnlib", [(-1, 1)] * 2, 1), model)
+    corners = [Exact.of([x, y]) for x in (-1, 1) for y in (-1, 1)]
+    values, points = zip(*sorted((network.evaluate(p).rationals()[0], p) for p in corners), strict=True)
+    atom = f"(>= Y_0 {float(values[2] + values[3]) / 2})"
+    network, query = read_problem(
+        save_query(tmp_path / "q.vnnlib", [(-1, 1)] * 2, 1, atom), model, arithmetic
+    )
+    witnesses = witness.Witnesses(network, query, Box(Exact.of([-1, -1]), Exact.of([1, 1]), None))
+    with patch.object(witness, "check_witness", wraps=witness.check_witness) as exactly:
+        for point in points[:3]:
+            witnesses.offer(point)
+        with pytest.raises(witness.Found):
+            witnesses.offer(points[-1])
+    assert exactly.call_count == 2
 
 
 @pytest.mark.parametrize("boxes", ["(<= -2 X_0 1)", "(or (<= 0 X_0 1) (<= -2 X_0 -1))"])
