@@ -9,7 +9,6 @@ import torch
 
 from crownproof_check.exact import Exact
 from crownproof_check.network import Network
-from crownproof_check.problem import read_problem
 from crownproof_check.receipt import Receipt
 from crownproof_check.rules import Rules
 
@@ -37,7 +36,7 @@ def answer(
 ) -> Result:  # fmt: skip
     """Whatever the checker refuses is searched again with the next, more careful, effort."""
     clock, device = request.clock, choose_device(request.device)
-    startup, rules = clock.elapsed, Rules(*read_problem(request.query, request.network, request.arithmetic))
+    startup, rules = clock.elapsed, Rules(*request.problem)
     weights = [*rules.network.external, *(name.partition("/")[2] for name in rules.network.others)]
     inputs = [request.query, *request.network.values()]
     inputs += [model.parent / name for model in request.network.values() for name in weights if name]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -9,6 +10,9 @@ from .clock import Clock
 from .result import Progress, Result
 
 if TYPE_CHECKING:
+    from crownproof_check.network import Network
+    from crownproof_check.query import Query
+
     from .checker_process import CheckerProcess
 
 
@@ -25,6 +29,12 @@ class Request:
     clock: Clock
     arithmetic: str | None = None
     claim: ClassVar[str] = "unsat"  # of a certificate with steps
+
+    @cached_property
+    def problem(self) -> "tuple[Network, Query]":
+        from .reading import read
+
+        return read(self.query, self.network, self.arithmetic)
 
     def answer(self, checker: "CheckerProcess", on_progress: Callable[[Progress], None]) -> Result:
         from .attempts import answer  # torch loads while the checker reads

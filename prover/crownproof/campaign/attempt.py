@@ -8,8 +8,11 @@ from typing import Any
 
 import msgspec
 
-from crownproof_check.check import check
+from crownproof_check.certificate import read_certificate
+from crownproof_check.check import cheap_memory, check_certificate
 from crownproof_check.errors import InvalidCertificate
+from crownproof_check.network import Network
+from crownproof_check.query import Query
 
 from ..api import FRONTIER_BYTES
 from ..checker_process import CheckerFailed, CheckerProcess, Refused
@@ -41,12 +44,12 @@ def attempt(
 
 
 class ForkedChecker(CheckerProcess):
-    """Forked before the search starts, so it shares nothing that the search computes."""
+    """Forked once the problem is read and before the search, so it shares nothing that the search finds."""
 
     def __init__(self, request: Request, cores: int) -> None:
         fork = multiprocessing.get_context("fork")
         self.request, (self._line, theirs) = request, fork.Pipe()
-        self._fork = fork.Process(target=_check_drafts, args=(request, cores, theirs))
+        self._fork = fork.Process(target=_check_drafts, args=(request, request.problem, cores, theirs))
         with theirs:
             self._fork.start()
 
@@ -69,17 +72,16 @@ class ForkedChecker(CheckerProcess):
         return dict(said)
 
 
-def _check_drafts(request: Request, cores: int, search: Connection) -> None:
+def _check_drafts(request: Request, problem: tuple[Network, Query], cores: int, search: Connection) -> None:
     """A large certificate gets its share of the cores as they are used now, so the last one gets them all."""
     while claim := search.recv():
         try:
             jobs = max(
                 1, min(cores // calls_running(), request.draft.stat().st_size // BYTES_FOR_EACH_CHECKER)
             )
-            receipt = check(
-                request.draft, network=request.network, query=request.query,
-                arithmetic=request.arithmetic, expect=claim, jobs=jobs,
-            )  # fmt: skip
+            with cheap_memory():
+                proof = read_certificate(request.draft)
+                receipt = check_certificate(proof, *problem, claim, range(jobs), jobs, False)
             search.send(msgspec.to_builtins(receipt))
         except InvalidCertificate as refusal:
             search.send(Refused(str(refusal)))

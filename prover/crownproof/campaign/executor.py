@@ -92,13 +92,18 @@ class Executor(ABC):
 
 
 @contextmanager
-def open_executor(preload: str, jobs: int | None, scheduler: str | None) -> Iterator[Executor]:
-    """At most `jobs` tasks run at once: on the Dask cluster of this scheduler, or else here."""
+def open_executor(
+    preload: str, jobs: int | None, scheduler: str | None, model: Path | None = None
+) -> Iterator[Executor]:
+    """At most `jobs` tasks run at once: on the Dask cluster of this scheduler, or else here.
+
+    Here, the `model` that most tasks will take is read just once.
+    """
     executor: Executor
     if scheduler is None:
         from .local import LocalExecutor
 
-        executor = LocalExecutor(preload, jobs)
+        executor = LocalExecutor(preload, jobs, model)
     else:
         try:
             from .cluster import ClusterExecutor

@@ -39,7 +39,8 @@ class Crash(Exception):
 class ForkServer:
     """Any number of threads may call at once."""
 
-    def __init__(self, preload: str) -> None:
+    def __init__(self, preload: str, model: Path | None = None) -> None:
+        self._model = model and str(model.absolute())
         self._preload, self._lock, self._closed = preload, threading.Lock(), False
         self._start()
 
@@ -78,7 +79,7 @@ class ForkServer:
 
     def _start(self) -> None:
         self._socket, theirs = socket.socketpair()
-        script = f"from {__name__} import serve; serve({theirs.fileno()}, {self._preload!r})"
+        script = f"from {__name__} import serve; serve({theirs.fileno()}, {self._preload!r}, {self._model!r})"
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-c", script], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL,
@@ -97,11 +98,14 @@ def calls_running() -> int:
     return int(_running.value)
 
 
-def serve(descriptor: int, preload: str) -> None:
+def serve(descriptor: int, preload: str, model: str | None) -> None:
     global _running
     gc.set_threshold(YOUNG_OBJECTS)
     with suppress(ImportError):  # each call then fails, and says why
         import_module(preload)
+    if model:
+        with suppress(Exception):  # likewise
+            import_module("crownproof.reading").prepare(Path(model))
     gc.freeze()  # or a fork's first collection copies every page
     _running, requests = multiprocessing.get_context("fork").Value("i"), socket.socket(fileno=descriptor)
     signal.signal(signal.SIGCHLD, _reap)

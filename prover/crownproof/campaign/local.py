@@ -20,9 +20,9 @@ def default_jobs() -> int:
 
 
 class LocalExecutor(Executor):
-    def __init__(self, preload: str, jobs: int | None) -> None:
+    def __init__(self, preload: str, jobs: int | None, model: Path | None = None) -> None:
         self._jobs = jobs or default_jobs()
-        self._server, self._threads = ForkServer(preload), ThreadPoolExecutor(self._jobs)
+        self._server, self._threads = ForkServer(preload, model), ThreadPoolExecutor(self._jobs)
 
     @property
     def slots(self) -> int:

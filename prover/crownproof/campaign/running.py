@@ -81,7 +81,9 @@ def run(
         report(Tally(counts.copy()))
         if left := [each for each in limited if bundle.entries[each.name].verdict == "pending"]:
             scratch = stack.enter_context(scratch_folder(bundle.folder / MANIFEST, "bundle"))
-            executor = stack.enter_context(open_executor(PRELOAD, jobs, scheduler))
+            uses = Counter(bundle.folder / bundle.entries[each.name].networks[0] for each in left)
+            model = next((path for path, n in uses.items() if n > max(len(left) // 2, 1) and not mark), None)
+            executor = stack.enter_context(open_executor(PRELOAD, jobs, scheduler, model))
             for done in executor.run([_task(ledger, each, device) for each in left], scratch):
                 entry = None
                 if done:

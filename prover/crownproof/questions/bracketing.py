@@ -31,6 +31,7 @@ from ..doubles import to_floats, to_fraction
 from ..exporting import Example, Model
 from ..isolation import GRACE_SECONDS
 from ..proof_file import write_certificate
+from ..reading import flat_query
 from ..result import Result
 from ..statistics.data import Data
 from ..statistics.numbers import Number, exact, positive, whole
@@ -87,7 +88,6 @@ def radius(
     gap = None if tolerance is None else positive(tolerance, "the tolerance")
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="crownproof-")))
-        executor = stack.enter_context(open_executor(PRELOAD, 1, None))  # torch loads meanwhile
         samples = read_samples(x, label, columns)
         model = Classifier(network, example, samples, folder)
         if index is None and model.count > 1:
@@ -96,6 +96,7 @@ def radius(
         threat.admit(centre := samples.point(row, model.size), f"{samples.source}: input {row}")
         bundle = None if out is None else stack.enter_context(open_bundle(out))
         search = _Bisection(model, threat, centre, model.labels[row] if model.labels else None, gap, folder)
+        executor = stack.enter_context(open_executor(PRELOAD, 1, None, model.path))
         reason = search.run(executor, clock, device, on_progress or (lambda *_: None))
         kept = {} if bundle is None else search.keep(bundle, row)
     place, point = Path(out or ""), search.witness
@@ -259,8 +260,7 @@ class _Bisection:
         if self.upper and reach >= self.upper.radius:
             return
         (query, proof), network = self._files(reach), self.model.network
-        (reader := Reader(query, None)).declare_flat(self.model.size, self.model.classes)
-        question = reader.finish(network.output, range(self.model.size), [])
+        question = flat_query(Reader(query, None), network)
         write_certificate(proof, Rules(network, question), "sat", witness, [])
         check_certificate(read_certificate(proof), network, question, "sat", range(1), 1, False)
         self.upper, self.witness = End(reach, query, proof), witness
