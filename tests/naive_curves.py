@@ -20,7 +20,7 @@ def approximate(function, value):
 
 
 def clamp(value, low, high):
-    return min(max(value, low), high)
+    return Fraction(min(max(value, low), high))
 
 
 def partner(i, size):
