@@ -195,6 +195,14 @@ def test_two_balls(tmp_path, balls, best, shift, verdict):
     assert result.verdict == verdict, result.reason
 
 
+@pytest.mark.parametrize(("shift", "verdict"), [(-1e-6, "sat"), (1e-6, "unsat")])
+def test_two_l2_balls_of_many_inputs(tmp_path, shift, verdict):
+    row = np.random.default_rng(0).integers(-9, 10, 60)
+    balls = ball(2, [0] * 30, 1), ball(2, [0] * 30, 3, start=30)
+    atom = f"(>= Y_0 {np.linalg.norm(row[:30]) + 3 * np.linalg.norm(row[30:]) + shift})"
+    assert verify(tmp_path, [([row], [0])], [None] * 60, *balls, atom).verdict == verdict
+
+
 @either_norm
 def test_every_tensor_is_made_on_the_chosen_device(tmp_path, norm):
     layers, texts, best = random_problem(norm, 18, True, 0)

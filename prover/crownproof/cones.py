@@ -4,7 +4,7 @@ An l1 ball is one more row. For an l2 ball, the rows' nearest point to the centr
 and so are its multipliers.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,8 +16,10 @@ from crownproof_check.exact import Array, Index
 
 from .clock import Clock
 from .doubles import to_float, to_floats
-from .interior import Projection
+from .interior import Projection, project_floats
 from .simplex import Program, Solution
+
+BALANCINGS, BALANCED = 40, 1e-9
 
 Solve = Callable[[Program, Clock], Solution]
 Project = Callable[[Program, Array, Array, Clock], Projection]
@@ -95,7 +97,7 @@ def within_ball(
     """
     if cone is None or cone.norm == 1 or best.point[-1] < 0 or cone.g(best.point) < 0:
         return best
-    polytope = Program(program.matrix[:, :-1], program.limit, program.lower[:-1], program.upper[:-1])
+    polytope = _without_margin(program)
     centre, counted = (polytope.lower + polytope.upper) / 2, np.zeros(len(polytope.lower), bool)
     centre[cone.at], counted[cone.at] = cone.centre, True
     nearest = project(polytope, centre, counted, clock)
@@ -110,3 +112,27 @@ def within_ball(
         share = fmpq(1, 2 ** (share.q.bit_length() - share.p.bit_length() + 1))
     start = np.append(point, 0)
     return Optimum(start + (best.point - start) * share, best.duals)
+
+
+def balanced(program: Program, cones: Sequence[Cone], clock: Clock) -> Array:
+    """In floats: the rows' point whose greatest distance from the l2 balls' centres, in radii, is least.
+
+    Each round projects in a weighted sum of the distances, and moves weight to the longest (Lawson's method).
+    """
+    polytope, weights = _without_margin(program), np.ones(len(cones))
+    for _ in range(BALANCINGS):
+        counted, pull = np.zeros((2, len(polytope.lower)))
+        for cone, weight in zip(cones, weights / weights.max(), strict=True):
+            counted[cone.at] += weight
+            pull[cone.at] += weight * cone.centre
+        centre = np.divide(pull, counted, out=(polytope.lower + polytope.upper) / 2, where=counted > 0)
+        point = project_floats(polytope, centre, counted, clock).point
+        radii = np.array([np.linalg.norm(point[c.at] - c.centre) / (c.radius or np.inf) for c in cones])
+        if radii.max() - weights @ radii / weights.sum() <= BALANCED:
+            break
+        weights *= radii.clip(min=BALANCED) / radii.max()
+    return point
+
+
+def _without_margin(program: Program) -> Program:
+    return Program(program.matrix[:, :-1], program.limit, program.lower[:-1], program.upper[:-1])

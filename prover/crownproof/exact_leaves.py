@@ -14,23 +14,24 @@ from crownproof_check.exact import Array, Exact, Mask
 from crownproof_check.query import Constraint, Query
 
 from .clock import Clock
-from .cones import Cone, Optimum, optimum, within_ball
+from .cones import Cone, Optimum, balanced, optimum, within_ball
 from .doubles import to_float, to_rational
 from .forms import Errors, exact_forms
 from .job import Undecidable
 from .problem import Problem
 from .projection import project_exactly
 from .relaxation import Relaxation
-from .simplex import solve_exactly
+from .simplex import FloatsFailed, solve_exactly
 from .steps import exact_sparse, number
 from .tree import Ending
 from .walk import Region
 
-TANGENTS, EARLY_TANGENTS = 200, 4  # rounds of them in a linear domain, and in one that can be split
+TANGENTS, EARLY_TANGENTS = 100, 4  # rounds of them in a linear domain, and in one that can be split
+SHORT = 256  # bits
 WITHIN_ERRORS = "the margin is within the rounding errors"
 NO_FLOAT32 = "the query holds at a real point, but at no float32 point that was tried"
 TOUCHING = "the other constraints only touch the l2 ball, at a point that is no witness"
-TWO_BALLS = "the margin is too near zero for tangent planes to stand in for a second ball"
+TWO_BALLS = "a leaf weighs only one ball, and tangent planes for another did not settle the domain"
 
 
 def solve_in_rationals(
@@ -69,6 +70,11 @@ def solve_in_rationals(
         zip(domain.touched, domain.relaxation.atoms[len(numbers) :], mu[len(numbers) :], strict=True)
     )
     return _ending(query, weights, on_splits, hints, tangents, len(net.like))
+
+
+def _short(value: fmpq) -> fmpq:
+    """A nearest point can have thousands of digits, which the choice of a split does not need."""
+    return value if value.q.bit_length() <= SHORT else fmpq((value * 2**SHORT).floor(), 2**SHORT)
 
 
 def _tightest(lower: Tensor, upper: Tensor, box: Box) -> tuple[Array, Array]:
@@ -114,16 +120,37 @@ class _Domain:
             touching = [n for n, cone in balls[:1] if cone.norm == 2 and cone.g(best.point) >= 0]
             if point == last or not (outside or touching):
                 break
+            if outside and last is None and all(cone.norm == 2 for _, cone in balls):
+                self._balance(best)
             last, near = point, np.array([to_rational(to_float(x)) for x in point])  # to keep numbers short
             for atom in outside or touching:
                 self._add_tangent(atom, near if outside and self.cones[atom].norm == 2 else best.point)
 
         within = best.point[-1] < self._cost(best) or len(self.relaxation.low) > inputs
+        best = best._replace(point=np.array([_short(fmpq(value)) for value in best.point]))
         if linear or (within and not outside and self.relaxation.attained(best)):
             rounding = NO_FLOAT32 if network.piecewise_linear else WITHIN_ERRORS
             raise Undecidable(TWO_BALLS if outside else TOUCHING if touching and not within else rounding)
         self.loosest = int(self.relaxation.gaps(best).argmax())
         return None
+
+    def _balance(self, best: Optimum) -> None:
+        """Try the point that is deepest in all the l2 balls. The best tangents touch there."""
+        job, inputs = self.problem.job, len(self.problem.net.like)
+        cones = [Cone.of(ball, exact=False) for n in self.cones if (ball := job.rules.query.atoms[n].ball)]
+        try:
+            deepest = balanced(self.relaxation.program().in_floats(), cones, job.clock)[:inputs]
+        except FloatsFailed:
+            return
+        point, roomy = np.array(list(map(to_rational, deepest))), best.point[:inputs]
+        ends = [(cone.g(point), cone.g(roomy)) for cone in self.cones.values()]
+        if all(inner < 0 for inner, _ in ends):  # the rows may be tight there, and `best` has room in them
+            share = min(inner / (inner - outer) for inner, outer in ends if outer > 0) / 2
+            self.problem.witnesses.offer(
+                Exact.of(list(point + (roomy - point) * to_rational(to_float(share))))
+            )
+        for atom in list(self.cones)[1:]:
+            self._add_tangent(atom, point)
 
     def _cost(self, best: Optimum) -> fmpq:
         """What the errors that the program ignores take off the bound of its multipliers."""

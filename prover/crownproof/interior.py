@@ -31,11 +31,11 @@ class Projection:
 
 
 def project_floats(polytope: Program, centre: Array, counted: Array, clock: Clock) -> Projection:
-    """The distance is over the variables that are `counted`."""
+    """`counted` has each variable's weight in the squared distance, from 0 to 1."""
     matrix, limit, lower, upper = polytope
     with np.errstate(all="ignore"):
-        scale, fixed = (upper - lower)[counted].max() or 1.0, upper == lower
-        origin, unit = np.where(fixed, lower, centre), np.where(counted & ~fixed, scale, upper - lower)
+        scale, fixed = (upper - lower)[counted > 0].max() or 1.0, upper == lower
+        origin, unit = np.where(fixed, lower, centre), np.where((counted > 0) & ~fixed, scale, upper - lower)
         sizes = np.linalg.norm(matrix * unit, axis=1)
         sizes[sizes == 0] = 1
         ends = [np.where(fixed, 1, room / unit) for room in (upper - origin, origin - lower)]
