@@ -21,11 +21,16 @@ def _array(values: Tensor) -> Array:
     return values.double().cpu().numpy()
 
 
-def solve_in_floats(problem: Problem, region: Region, order: Tensor, goal: int) -> Duals | int | None:
-    """Multipliers that may close the domain, the place of a neuron to split, or None if floats fail."""
+def solve_in_floats(
+    problem: Problem, region: Region, order: Tensor, goal: int
+) -> tuple[Duals | None, int | None]:
+    """Multipliers that may close the domain, and the place of a neuron to split if they do not.
+
+    With neither, rationals must decide.
+    """
     clock, atoms = problem.job.clock, problem.members[goal].nonzero()[:, 0]
     if not len(atoms):
-        return None
+        return None, None
     query, ball = problem.job.rules.query, problem.witnesses.ball
     cone = Cone.of(ball, exact=False) if ball else None
     small, places = reduce(region, region.unstable[0] | (order != 0), atoms, clock)
@@ -52,21 +57,20 @@ def solve_in_floats(problem: Problem, region: Region, order: Tensor, goal: int) 
             solution = optimum(program := relaxation.program(), cone, solve_floats, clock)
             solution = within_ball(program, solution, cone, project_floats, clock)
         except FloatsFailed:
-            return None
+            return None, None
 
     unstable, split = places[order[places] == 0], places[order[places] != 0]
+    # A margin near zero may refute strict atoms, or hide a negative one if the relaxation is tight.
+    gaps, strict = relaxation.gaps(solution), any(query.atoms[n].strict for n in problem.goals[goal].atoms())
+    clear = solution.point[-1] > CLEAR_MARGIN or (gaps.max(initial=0) > CLEAR_GAP and not strict)
+    place = int(unstable[int(gaps.argmax())]) if clear and len(unstable) else None
     if solution.point[-1] < 0:
         mu, beta, _ = relaxation.multipliers(solution)
         weights, theta = region.low.new_zeros(1, problem.members.shape[1]), region.slope.clone()
         weights[0, atoms], theta[0, split] = theta.new_tensor(mu), theta.new_tensor(beta)
         theta[0, unstable] = theta.new_tensor(relaxation.alpha(solution))
-        return Duals(weights, theta, order.sign().to(theta.dtype)[None])
+        rounds = problem.job.rules.network.arithmetic != "real"  # then rationals pay as much for errors
+        return Duals(weights, theta, order.sign().to(theta.dtype)[None]), place if rounds else None
     point = region.low.new_tensor(solution.point[None, :inputs])
     problem.offer_best(point, problem.violation(region.net.forward(point)[-1], atoms.new_tensor([goal])))
-    if len(unstable):
-        # A margin near zero may refute strict atoms, or hide a negative one if the relaxation is tight.
-        gaps = relaxation.gaps(solution)
-        strict = any(query.atoms[number].strict for number in problem.goals[goal].atoms())
-        if solution.point[-1] > CLEAR_MARGIN or (gaps.max() > CLEAR_GAP and not strict):
-            return int(unstable[int(gaps.argmax())])
-    return None
+    return None, place

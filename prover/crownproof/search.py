@@ -201,11 +201,11 @@ class Search:
         """
         space, goal, node = self.space, int(domain.goal), int(domain.node)
         if self.job.effort.lemmas and node not in self.doubts:
-            outcome = lp.solve_in_floats(self.problem, space.region(domain), domain.order[0], goal)
-            if isinstance(outcome, int):
-                return outcome
-            if outcome is not None and isinstance(leaf := self._leaves(domain, outcome).get(0), Leaf):
+            duals, place = lp.solve_in_floats(self.problem, space.region(domain), domain.order[0], goal)
+            if duals is not None and isinstance(leaf := self._leaves(domain, duals).get(0), Leaf):
                 return leaf
+            if place is not None:
+                return place
         if node not in self.doubts:
             region, order = space.in_full(domain)
             try:
