@@ -9,7 +9,7 @@ import torch
 from onnx.helper import make_node
 
 from builders import save_model, save_query
-from crownproof import verify
+from crownproof import solve, verify
 from crownproof.curves import Bend, function_of
 from crownproof_check.curves import Curve
 
@@ -129,3 +129,19 @@ def test_many_boxes(last, verdict, tmp_path):
     query = save_query(tmp_path / "q.vnnlib", [None], 1, f"(or {' '.join(boxes)})")
     result = verify(query, network=save_ratio(tmp_path / "model.onnx"), timeout=100, isolate=False)
     assert (result.verdict, result.refusals) == (verdict, ())
+
+
+def test_boxes_that_need_splits_are_searched_side_by_side(tmp_path, monkeypatch):
+    nodes = [
+        make_node("Tanh", ["x"], ["t"]),
+        make_node("Mul", ["t", "x"], ["p"]),
+        make_node("Sub", ["p", "x"], ["y"]),
+    ]
+    model = save_model(tmp_path / "m.onnx", nodes, {"x": [1]}, {})  # its least value is -0.27846
+    boxes = [f"(and (>= X_0 {k / 100}) (<= X_0 0.99))" for k in range(12)]
+    query = save_query(tmp_path / "q.vnnlib", [None], 1, f"(or {' '.join(boxes)})", "(<= Y_0 -0.279)")
+    alone = []
+    monkeypatch.setattr(solve, "_search", lambda *arguments: alone.append(arguments))
+    result = verify(query, network=model, proof=tmp_path / "p.json")
+    assert (result.verdict, alone) == ("unsat", [])
+    assert sum(step["step"] == "split" for step in steps(result)) >= len(boxes)

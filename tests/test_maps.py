@@ -77,6 +77,23 @@ def test_a_residual_connection(tmp_path):
         assert_same_map(network, term, maps.Scaled)
 
 
+def test_a_matrix_on_each_row(tmp_path):
+    weights = {"w": np.random.default_rng(0).normal(size=(50, 60)).astype("f")}
+    nodes = [helper.make_node("MatMul", ["x", "w"], ["y"])]
+    network = read_network(save_model(tmp_path / "m.onnx", nodes, {"x": [1, 3, 50]}, weights))
+    assert_same_map(network, network.layers[-1].terms[0], maps.RowWise)
+
+
+def test_a_concatenation(tmp_path):
+    nodes = [
+        helper.make_node("Neg", ["x"], ["a"]),
+        helper.make_node("Concat", ["x", "a", "x"], ["y"], axis=1),
+    ]
+    network = read_network(save_model(tmp_path / "m.onnx", nodes, {"x": [1, 100]}, {}))
+    for term in network.layers[-1].terms:
+        assert_same_map(network, term, maps.Shifted)
+
+
 def test_large_products():
     random = torch.Generator().manual_seed(0)
     weights, a, on_z = (torch.randn(s, generator=random) for s in ((300, 700), (4, 16, 700), (64, 300)))

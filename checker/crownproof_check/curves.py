@@ -60,14 +60,17 @@ class Curve:
         """Bounds on a, for vectors of bounds on z."""
         if self.name in S_SHAPED:
             return _beyond(self, low, -1), _beyond(self, high, 1)
-        ends = [end.rationals() for end in (low, high)]
-        if max(z.height_bits() for end in ends for z in end) * abs(self.exponent or 2) > limits.CONSTANT_BITS:
-            raise InvalidCertificate("curve.domain", f"a value may grow beyond {limits.CONSTANT_BITS:,} bits")
+        longest = limits.CONSTANT_BITS // abs(self.exponent or 2)
+        if max(low.height(), high.height()) > longest:  # as they are stored; lowest terms decide
+            low, high = (Exact.of(end.rationals()) for end in (low, high))
+            if max(z.height_bits() for end in (low, high) for z in end.rationals()) > longest:
+                raise InvalidCertificate(
+                    "curve.domain", f"a value may grow beyond {limits.CONSTANT_BITS:,} bits"
+                )
         if self.name == "product":
-            low, high = map(Exact.of, ends)
             values = [x * partners(y) for x in (low, high) for y in (low, high)]
         else:
-            ends.append(minimum(low.relu(), high).rationals())
+            ends = [end.rationals() for end in (low, high, minimum(low.relu(), high))]
             if self.exponent < 0 and not all(map(all, ends)):
                 raise InvalidCertificate("curve.domain", "a divisor's interval holds 0")
             values = [Exact.of([z**self.exponent for z in end]) for end in ends]

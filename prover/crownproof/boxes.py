@@ -26,7 +26,7 @@ from .space import ROOT_STEPS, Space
 from .walk import Region, interval_bounds, layer_grid
 
 Branch = tuple[Case, int]  # and its node
-ENTRIES = 2**23  # in the forms of one batch
+ENTRIES = 2**24  # in the forms of one batch
 FEWEST, MOST = 8, 512
 PROBES, SPARE_FORMS = 4, 16  # boxes from which the number of forms is guessed, and what is added to it
 BUDGET = 64  # domains for each box, after which those still open are searched one by one
@@ -41,11 +41,11 @@ def close_easy_boxes(job: Job, layers: Sequence[Layer], branches: list[Branch], 
     if len(plain) < FEWEST or len(layers) == 1 or in_balls or not job.effort.lemmas:
         return branches
     precise, closed = model_layers(job.rules.network, layers[0].bias.double()), set[int]()
-    boxes = [input_box(job, Context(case.clauses))[1] for case, _ in plain[:: len(plain) // PROBES]]
+    boxes = [input_box(job, Context(case.clauses))[1] for case, _ in plain[:: len(plain) // PROBES or 1]]
     region, _ = _intervals(Net(precise), boxes)
     forms = max((int((region.looseness(k) > 0).sum(1).max()) for k in region.net.spans), default=0)
     size = min(ENTRIES // ((forms + SPARE_FORMS) * sum(len(layer.bias) for layer in layers)), MOST)
-    if size < FEWEST:
+    if size < FEWEST // 2:
         return branches
     for start in range(0, len(plain), size):
         job.clock.check()
@@ -103,7 +103,10 @@ def _intervals(net: Net, contexts: Sequence[Context]) -> tuple[Region, list[int]
     low, high = map(
         torch.cat, zip(*(enclose(context.boxes[0], net.like) for context in contexts), strict=True)
     )
-    region, grids = Region(net, low, high, *low.new_zeros(2, len(low), net.hidden)), [0]
+    region, grids = (
+        Region(net, low, high, *low.new_zeros(2, len(low), net.hidden)),
+        [min(c.boxes[0].grid or 0 for c in contexts)],
+    )
     for k, span in net.spans.items():
         lower, upper = interval_bounds(region, k)
         grids.append(grid := layer_grid(net.layers[k], lower, upper))

@@ -44,3 +44,5 @@ class Job:
     frontier_bytes: int
     report: Callable[[Progress], None]
     progress: Progress = field(default_factory=Progress)
+    search_seconds: float = 0.0  # in the searches that have ended
+    attack_seconds: float = 0.0  # within searches

@@ -14,7 +14,7 @@ from crownproof_check.network import PADDING, Term
 
 from .doubles import to_floats
 
-SMALL_MATRIX = 2**18
+TINY_MATRIX, SMALL_MATRIX = 2**14, 2**18
 WINDOW_ENTRIES = 2**20
 LARGE_PRODUCT = 2**23  # from here on oneDNN repays its set-up; on AMD processors it is twice as fast as MKL
 HAS_ONEDNN: bool = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
@@ -62,6 +62,36 @@ class Scaled:
         return a * self.weights
 
     backward = forward
+
+
+@dataclass(frozen=True)
+class Shifted:
+    """The source times one number, with so many zeros before and after it, as in a concatenation."""
+
+    source: int
+    weights: Tensor
+    before: int
+    after: int
+
+    def forward(self, a: Tensor) -> Tensor:
+        return functional.pad(a * self.weights, (self.before, self.after))
+
+    def backward(self, on_z: Tensor) -> Tensor:
+        return on_z[..., self.before : on_z.shape[-1] - self.after] * self.weights
+
+
+@dataclass(frozen=True)
+class RowWise:
+    """One matrix applied to each row of a tensor."""
+
+    source: int
+    weights: Tensor
+
+    def forward(self, a: Tensor) -> Tensor:
+        return (a.reshape(-1, self.weights.shape[1]) @ self.weights.T).view(*a.shape[:-1], -1)
+
+    def backward(self, on_z: Tensor) -> Tensor:
+        return (on_z.reshape(-1, len(self.weights)) @ self.weights).view(*on_z.shape[:-1], -1)
 
 
 @dataclass(frozen=True)
@@ -147,7 +177,7 @@ def _windowed(matrix: Tensor, values: Tensor, gather: Tensor, scatter: Tensor, s
     return out.view(*values.shape[:-1], size)
 
 
-Map = Dense | Scaled | Convolution | Pooled | Windowed
+Map = Dense | Scaled | Shifted | RowWise | Convolution | Pooled | Windowed
 
 
 def from_term(term: Term, source_size: int, size: int, like: Tensor) -> Map:
@@ -155,6 +185,12 @@ def from_term(term: Term, source_size: int, size: int, like: Tensor) -> Map:
     in_order = np.array_equal(term.writes.ravel(), np.arange(size))
     if in_order and np.array_equal(term.reads, np.arange(source_size)[:, None]):
         return Dense(term.source, weights)
+    if source_size * size > TINY_MATRIX and np.array_equal(term.reads.T.ravel(), np.arange(source_size)):
+        if np.array_equal(term.writes.T.ravel(), np.arange(size)) and min(weights.shape) > 1:
+            return RowWise(term.source, weights)
+        before = int(term.writes[0, 0])
+        if weights.numel() == 1 and source_size < size and np.array_equal(term.writes, term.reads + before):
+            return Shifted(term.source, weights[0], before, size - source_size - before)
     reads = np.where(term.reads == PADDING, source_size, term.reads)
     gather, scatter = (
         torch.tensor(np.ascontiguousarray(i), device=like.device) for i in (reads, term.writes)

@@ -45,7 +45,7 @@ class Search:
         self.growth, self.conflicts, self.diving = Growth(space, conflicts, first, leaves), conflicts, False
         self.strikes = CURVE_STRIKES if space.net.curved else STRIKES
         self.doubts, self.patience = dict[int, Undecidable](), PATIENCE  # by node
-        self.began, self.attack_seconds = self.job.clock.elapsed, 0.0
+        self.began = self.job.clock.elapsed
         self.job.progress = replace(self.job.progress, domains=self.job.progress.domains + len(leaves))
 
     def run(self, budget: float = math.inf, later: Sequence[float] = ()) -> Domains:
@@ -64,6 +64,7 @@ class Search:
             )
             job.report(job.progress)
             if not frontier or (budget := budget - bounded) < 0:
+                job.search_seconds += job.clock.elapsed - self.began
                 return frontier.remaining()
             batch = frontier.pop(min(size, DIVE) if self.diving else size, self.diving)
             try:
@@ -224,8 +225,8 @@ class Search:
         violation = self.problem.violation(self.space.net.forward(corners)[-1], batch.goal)
         self.problem.offer_best(corners, violation)
         now = self.job.clock.elapsed
-        if self.attack_seconds + 0.02 < ATTACK_SHARE * (now - self.began):
+        if self.job.attack_seconds + 0.02 < ATTACK_SHARE * (now - self.began + self.job.search_seconds):
             best = violation.argsort()[: attack.points]
             attack.run(batch.goal[best], 40, corners[best])
             attack.run(attack.goals if self.conflicts is not None else torch.unique(batch.goal), 60)
-            self.attack_seconds += self.job.clock.elapsed - now
+            self.job.attack_seconds += self.job.clock.elapsed - now

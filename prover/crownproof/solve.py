@@ -122,6 +122,7 @@ def _search(space: Space, attack: Attack | None, case: Case, node: int, share: f
         )
         if attack:
             attack.goals = domains.without(leaves).goal
+        if attack and not (space.by_input and job.progress.closed):  # or the corners will soon tell
             attack.run(attack.goals, LONG_ATTACK)
         if not (space.by_input or space.net.curved) and job.effort.lemmas:
             first, context = (
