@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from onnx.helper import make_node
 from builders import save_model, save_query
 from crownproof_check import limits
 from crownproof_check.files import digest
+from crownproof_check.problem import read_problem
 from test_bad_input import BOX, Files
 
 CAPPED_CHECKER = """
@@ -132,6 +134,21 @@ def test_repeated_squaring(files, base):
 def test_repeated_scaling(files, factor):
     save_model(files.model, chain("Mul", "c"), {"v0": [1, 2]}, {"c": np.float64([factor])}, ["v256"])
     files.refused_under_caps(files.model, rf"node \d+ \(Mul\): .*{limits.CONSTANT_BITS:,} bits")
+
+
+def test_more_inputs_than_a_query_could_bound(files):
+    save_model(files.model, [node("Relu", "x")], {"x": [1, limits.TENSOR_ENTRIES]}, {})
+    files.refused_under_caps(files.query, "inputs cannot all be bounded")
+
+
+def test_a_long_sum_in_float32_does_not_keep_its_parts(tmp_path):
+    model = save_model(tmp_path / "m.onnx", [node("Relu", "x")], {"x": [1]}, {})
+    query = save_query(tmp_path / "q.vnnlib", [(0, 1)], 1, f"(<= (+ {'X_0 ' * 1500}) 0)")
+    tracemalloc.start()
+    read_problem(query, model, "float32")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1500**2 * 4  # what the parts' lists of terms alone would take
 
 
 def nested(depth):

@@ -9,7 +9,7 @@ from onnx import helper
 
 from builders import save_mlp, save_model, save_query
 from crownproof_check.errors import InputError
-from crownproof_check.exact import approximately
+from crownproof_check.exact import Exact, approximately
 from crownproof_check.onnx_reader import read_network
 from crownproof_check.operators import from_floats
 from crownproof_check.receipt import make_receipt
@@ -66,6 +66,20 @@ def test_doubtful_models(tmp_path, node, shape, opset, cause):
     constants = {"k": np.ones((1, 1, 1), "f"), "w": np.ones((2, 2), "f")}
     with pytest.raises(InputError, match=f"m.onnx: .*{cause}"):
         read_network(save_model(tmp_path / "m.onnx", [node], {"x": shape}, constants, opset=opset))
+
+
+def test_a_dropout_mask_is_read_only_where_the_standard_defines_it(tmp_path):
+    def read(opset, last):
+        nodes = [helper.make_node("Dropout", ["x"], ["d", "m"]), last]
+        return read_network(
+            save_model(tmp_path / "m.onnx", nodes, {"x": [1]}, {"c": np.float32([5])}, opset=opset)
+        )
+
+    choice = helper.make_node("Where", ["m", "d", "c"], ["y"])
+    with pytest.raises(InputError, match="mask before opset 12"):
+        read(11, choice)  # onnxruntime gives 5
+    for network in (read(12, choice), read(11, helper.make_node("Relu", ["d"], ["y"]))):
+        assert network.evaluate(Exact.of([2])).rationals() == [2]
 
 
 @pytest.mark.parametrize("mark", ["\r", "\f", "\v", "\x85", "\u2028", "\u202e"])

@@ -75,7 +75,10 @@ def random_formula(rng, names, numbers, depth):
         parts = (random_formula(rng, names, numbers, depth - 1) for _ in range(rng.randint(2, 3)))
         return f"({rng.choice(['and', 'or'])} {' '.join(parts)})"
     sides = [rng.choice(names), random_term(rng, names, numbers, 2)]
-    return f"({rng.choice(['<', '<=', '>', '>=', '==', '!='])} {' '.join(rng.sample(sides, 2))})"
+    relation = rng.choice(["<", "<=", ">", ">=", "==", "!="])
+    if relation == "!=" and sides[0] in sides[1]:  # it may be the test for NaN, which float32 refuses
+        relation = "<"
+    return f"({relation} {' '.join(rng.sample(sides, 2))})"
 
 
 RELATIONS = {

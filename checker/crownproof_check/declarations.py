@@ -91,7 +91,7 @@ class Declarations:
                 if not (other := self.networks.get(to)) or other.related:
                     raise ValueError(f"{relation} must name an earlier network that names no other")
                 network = Declared(name, to if relation == "equal-to" else name, True)
-        network.tensors = list(map(self.tensor, parts))
+        network.tensors = [self.tensor(part, network) for part in parts]
         order = ["input" if t.role == "initialized" else t.role for t in network.tensors]
         if not {"input", "output"} <= set(order) or order != sorted(order, key=list(ROLES.values()).index):
             raise ValueError(f"{name} must declare its inputs, then any hidden nodes, then its outputs")
@@ -100,7 +100,7 @@ class Declarations:
                 raise ValueError(f"{name} and {other.name} must declare {roles[0]}s of the same shapes")
         self.networks[name] = network
 
-    def tensor(self, form: Part) -> Tensor:
+    def tensor(self, form: Part, network: Declared) -> Tensor:
         match form:
             case Form([str(word), str(name), str(kind), *rest]) if word in ROLES:
                 role, node = ROLES[word], ""
@@ -127,7 +127,8 @@ class Declarations:
         self.claim(name, form)
         self.arithmetic, layer = kind, INPUTS if role == "input" else RESULTS
         at = range(self.sizes[layer], self.sizes[layer] + prod(within_limit(shape)))
-        self.sizes[layer], self.tensors[name] = at.stop, Tensor(name, role, shape, layer, at, node)
+        self.sizes[layer] = at.stop
+        self.tensors[name] = Tensor(name, role, shape, layer, at, node, network.name, network.model)
         return self.tensors[name]
 
 

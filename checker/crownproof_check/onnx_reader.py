@@ -72,6 +72,10 @@ class Model:
             if tensor.name in users:
                 with self.at(f"tensor {tensor.name!r} of {users[tensor.name]}"):
                     self.define(tensor.name, self.tensor(tensor))
+        for number, node in enumerate(model.graph.node):  # so that `external` is complete before any run
+            for held in (each.t for each in node.attribute if each.t.data_location == each.t.EXTERNAL):
+                with self.at(describe(number, node)):
+                    self.tensor(held)
         self.constants = self.values
         self.initialised = {tensor.name for tensor in model.graph.initializer}
 

@@ -21,6 +21,7 @@ from .vnnlib import Linear, Reader
 
 File = str | PathLike[str]
 Models = File | Mapping[str, File]  # by the names that the query gives them; a single one needs none
+MANY_INPUTS = 2**20  # up to here it is cheap to find an unbounded one, and name it
 
 
 def model_paths(network: Models) -> dict[str, Path]:
@@ -75,6 +76,8 @@ class _Problem:
             if self.nodes
             else sum(map(prod, self.models[""].free_inputs().values()))
         )
+        if count > max(atoms := len(reader.query.atoms), MANY_INPUTS):
+            raise InputError(f"{reader.path}: {count:,} inputs cannot all be bounded by {atoms:,} atoms")
         self.inputs = _merged(count, reader.equal)
         terms = [atom.terms for atom in reader.query.atoms] if reader.computed else []
         self.computed = sorted({n for each in terms for layer, n in each if layer == COMPUTED})
@@ -126,21 +129,24 @@ class _Problem:
             raise InputError(f"{self.reader.path}: {error}") from error
 
     def with_computed(self, graph: Builder, x: Affine, results: Sequence[Affine]) -> list[Affine]:
-        tensors, values = {INPUTS: x, RESULTS: graph.as_view(join(results))}, list[Affine]()
+        tensors, values = {INPUTS: x, RESULTS: graph.as_view(join(results))}, dict[int, Affine]()
 
         def value(term: Linear) -> Affine:
             parts = [Affine((1,), Exact.of([term[None]]) if None in term else ZERO)]
             for variable, factor in term.items():
                 if variable is not None:
                     layer, n = variable
-                    entry = values[n] if layer == COMPUTED else graph.reindex(tensors[layer], np.array([n]))
+                    # No other operation uses this value, and a long sum's parts would fill the memory.
+                    entry = (
+                        values.pop(n) if layer == COMPUTED else graph.reindex(tensors[layer], np.array([n]))
+                    )
                     parts.append(scale(entry, Exact.of([factor])))
             return reduce(graph.add, parts)
 
-        for operator, left, right in self.reader.computed:
+        for n, (operator, left, right) in enumerate(self.reader.computed):
             a = value(left)
             b = a if left == right else value(right)
-            values.append(graph.sum(a, b) if operator == "+" else graph.product(a, b))
+            values[n] = graph.sum(a, b) if operator == "+" else graph.product(a, b)
         return [tensors[RESULTS], *(values[n] for n in self.computed)]
 
 

@@ -53,6 +53,8 @@ class Tensor(NamedTuple):
     layer: int
     at: Sequence[int]
     node: str = ""  # a hidden one's name in the model
+    network: str = ""  # in 2.0
+    model: str = ""  # the network whose file that one runs
 
 
 @dataclass(eq=False)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from typing import Literal
 
 import flint
@@ -25,10 +25,11 @@ ASSUMPTIONS = {
     ],
     "float32": [
         "The model runs in float32 with rounding to nearest, fused or not, flushed to zero or not.",
-        "It does not use TF32 or Winograd convolution, and no weights are folded into others.",
+        "Selections such as Relu do not flush. No TF32, Winograd convolution or folding of weights is used.",
         "Inputs are float32. The query's decimals and its operations are rounded to float32.",
     ],
 }
+ONE_RUN = "The model runs in float32 with rounding to nearest, and flushes nothing. Other runs can differ."
 STATEMENTS = {
     "sat": "The certificate's input satisfies the query",
     "unsat": "No input satisfies the query",
@@ -49,6 +50,7 @@ class Receipt(msgspec.Struct, frozen=True):
     digests: dict[str, str]
     versions: dict[str, str]
     bounds: list[str] = []
+    networks: list[str] = []  # as a 2.0 query declares them
     model_arithmetic: str = "real"  # what the claim is about; `arithmetic` is how it was checked
 
     def __str__(self) -> str:
@@ -56,6 +58,7 @@ class Receipt(msgspec.Struct, frozen=True):
             "claim": [self.statement],
             "bounds": self.bounds,
             "model": [self.model],
+            "networks": self.networks,
             "query": self.query,
             "proof": [", ".join(f"{count} {kind}" for kind, count in self.steps.items()) or "a witness"],
             "arithmetic": [self.arithmetic],
@@ -90,6 +93,9 @@ def make_receipt(
     statement = STATEMENTS[claim] + ("." if network.arithmetic == "real" else f", in float32 summed {order}.")
     if vacuous:
         statement += " This is vacuous: the input set is empty, whatever the model does."
+    elif claim == "unsat" and (query.computed or any(t.role == "initialized" for t in query.tensors)):
+        statement += " It may still be vacuous: computed terms and `initialized` inputs count as outputs."
+    first, *rest = ASSUMPTIONS[network.arithmetic]
     relus = sum(layer.size for layer in network.layers if layer.relu)
     curves = sum(network.layers[k].size for k in network.curved)
     shown = Clause(
@@ -101,7 +107,9 @@ def make_receipt(
         lines[-1] = f"... ({len(query.atoms)} atoms and {len(query.disjunctions)} disjunction(s) in all)"
     weight_files = {f"weights {name!r}": digest for name, digest in network.external.items()}
     others = {
-        f"{'weights' if '/' in name else 'model'} {name!r}": each for name, each in network.others.items()
+        f"weights {file!r} of {name!r}" if file else f"model {name!r}": each
+        for key, each in network.others.items()
+        for name, _, file in [key.partition("/")]
     }
     return Receipt(
         claim=claim,
@@ -109,12 +117,14 @@ def make_receipt(
         statement=statement,
         model=f"{network.layers[0].size} input(s), {len(query.outputs)} output(s), {relus} ReLU(s)"
         + f", {curves} curved unit(s)" * bool(curves),
+        networks=list(_declared(query)),
         query=lines,
         steps=dict(steps),
         arithmetic="exact, no tolerance; "
         + ("FLINT rationals alone" if reference else "FLINT and checked words"),
         assumptions=[
-            *ASSUMPTIONS[network.arithmetic],
+            ONE_RUN if replayed else first,
+            *rest,
             "An input that has an initialiser keeps that value"
             + ("." if query.version == 1 else ", unless the query declares it free."),
         ],
@@ -138,6 +148,14 @@ def describe_atom(atom: Constraint, query: Query) -> str:
         terms.append(f"{'-' if c * flip < 0 else '+'} {factor}{query.name(variable)}")
     relation = ("<" if flip > 0 else ">") + ("" if atom.strict else "=")
     return f"{' '.join(terms).removeprefix('+ ') or 0} {relation} {approximately(-atom.constant * flip)}"
+
+
+def _declared(query: Query) -> Iterator[str]:
+    """Names are the author's choice, so an X need not be free, nor a Y an output."""
+    for (name, model), tensors in groupby(query.tensors, lambda t: (t.network, t.model)):
+        parts = (f"{t.role} {t.name} {list(t.shape)}" + f" from {t.node!a}" * bool(t.node) for t in tensors)
+        if name:
+            yield name + f", equal to {model}" * (model != name) + f": {', '.join(parts)}"
 
 
 def _equated(query: Query) -> Iterator[str]:

@@ -91,6 +91,7 @@ def refusal(nodes: Sequence[onnx.NodeProto], opset: int, arithmetic: str) -> str
     """Each thing that is unsupported, with the first node that has it. Empty if there is none."""
     missing: dict[str, str] = {}
     others: dict[tuple[str, str], str] = {}
+    read = {name for node in nodes for name in node.input if name}
     for number, node in enumerate(nodes):
         name, place = node.op_type, describe(number, node)
         if node.domain not in DOMAINS or name not in OPERATORS:
@@ -100,13 +101,13 @@ def refusal(nodes: Sequence[onnx.NodeProto], opset: int, arithmetic: str) -> str
         elif opset in OPSETS and not onnx.defs.has(name, opset):
             missing.setdefault(name, f"{place} in opset {opset}")
         elif opset in OPSETS:
-            for fault in _faults(node, opset, arithmetic):
+            for fault in _faults(node, opset, arithmetic, read):
                 others.setdefault((name, fault), f"unsupported {fault} at {place}")
     first = [f"unsupported operator at {', '.join(missing.values())}"] if missing else []
     return "; ".join([*first, *others.values()])
 
 
-def _faults(node: onnx.NodeProto, opset: int, arithmetic: str) -> Iterator[str]:
+def _faults(node: onnx.NodeProto, opset: int, arithmetic: str, read: set[str]) -> Iterator[str]:
     known = onnx.defs.get_schema(node.op_type, opset).attributes
     for attribute in node.attribute:
         name = attribute.name
@@ -119,3 +120,5 @@ def _faults(node: onnx.NodeProto, opset: int, arithmetic: str) -> Iterator[str]:
             yield f"attribute {name}={repr(value).removeprefix('b')}"
     if node.op_type in ("BatchNormalization", "MaxPool") and any(node.output[1:]):
         yield "output Indices" if node.op_type == "MaxPool" else "outputs of training mode"
+    if node.op_type == "Dropout" and opset < 12 and read.intersection(node.output[1:]):
+        yield "use of the mask before opset 12"  # the standard leaves it open, and onnxruntime gives zeros

@@ -140,6 +140,11 @@ class Reader(Text):
                     self.formula(part, disjunct)
             case ["!=", first, second]:
                 left, right, (less, more) = self.term(first), self.term(second), self.query.either(clause, 2)
+                on_results = any(variable and variable[0] == RESULTS for variable in left)
+                if self.declared.arithmetic == "float32" and on_results and left == right:
+                    raise ValueError(
+                        f"{show(form)} tests for NaN, which no rule does; ask for bounds instead"
+                    )
                 self.atom(left, right, True, less)
                 self.atom(right, left, True, more)
             case ["<=", [str(norm), *entries], radius] if norm in NORMS and entries:
