@@ -113,6 +113,19 @@ def test_huge_tensor(files, name):
     )
 
 
+@pytest.mark.parametrize(
+    ("culprit", "shape", "cause"),
+    [
+        (node("Relu", "x"), [1] * 64 + [2], "over 64 axes"),
+        (node("Add", "x", "x"), [1] * 32 + [2], "32 dimensions"),
+        (node("Resize", "x", "", "s"), [2], "65,536 for resizing"),
+    ],
+)
+def test_huge_axes(files, culprit, shape, cause):
+    save_model(files.model, [culprit], {"x": shape}, {"s": np.float32([2**26])})
+    files.refused(files.model, f"(input 'x'|node 0 .*): .*{cause}")
+
+
 def chain(operator, second=None):
     """v1 = operator(v0, second or v0), and so on up to v256."""
     return [make_node(operator, [f"v{i}", second or f"v{i}"], [f"v{i + 1}"]) for i in range(256)]

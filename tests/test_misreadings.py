@@ -58,6 +58,10 @@ def untyped(node):
         (helper.make_node("Squeeze", ["x"], ["y"], axes=[0]), [1, 2], 13, "axes"),
         (helper.make_node("Dropout", ["x"], ["y", "x"]), [1, 2], 13, "twice"),
         (helper.make_node("Relu", ["x"], ["y", "more"]), [1, 2], 13, "output"),
+        *(
+            (helper.make_node(operator, ["x", ""], ["y"], **more), [1, 2], 13, "no name")
+            for operator, more in (("Concat", {"axis": 0}), ("Max", {}), ("Min", {}), ("Sum", {}))
+        ),
         (helper.make_node("Relu", ["x"], ["y"]), [1, 2], 99, "opset"),
         (helper.make_node("Relu", ["x"], ["y"]), [0, 2], 13, "no entries"),
     ],

@@ -83,7 +83,15 @@ class Model:
     def at(self, place: str) -> Iterator[None]:
         try:
             yield
-        except (ValueError, TypeError, IndexError, KeyError, OverflowError, MemoryError) as error:
+        except (
+            ValueError,
+            TypeError,
+            IndexError,
+            KeyError,
+            OverflowError,
+            MemoryError,
+            RuntimeError,
+        ) as error:
             raise InputError(f"{self.path}: {place}: {error}") from error
         except ZeroDivisionError as error:
             raise InputError(f"{self.path}: {place}: division by zero") from error
@@ -143,6 +151,8 @@ class Model:
         if kind.elem_type not in FLOATS or not kind.HasField("shape"):
             raise ValueError("it must be a float32 or float64 tensor with a declared shape")
         self.refuse_doubles(kind.elem_type)
+        if len(kind.shape.dim) > limits.AXES:
+            raise ValueError(f"it has over {limits.AXES} axes")
         if any(size.HasField("dim_value") and not size.dim_value for size in kind.shape.dim):
             raise ValueError("it has no entries")
         return [size.dim_value if size.dim_value > 0 else None for size in kind.shape.dim]

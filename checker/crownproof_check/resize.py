@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from flint import fmpq, fmpz
 
+from . import limits
 from .affine import Builder, within_limit
 from .operators import Value, distinct_axes, fixed, from_attribute, integers, move
 from .rounding import DIGITS, nearest_number
@@ -58,9 +59,12 @@ def resize(
     return move(graph, x, lambda i: i[np.ix_(*picks)])
 
 
-def _picks(n: int, scale: fmpq, mode: bytes, rounding: bytes) -> list[int]:
+def _picks(n: int, scale: fmpq, mode: bytes, rounding: bytes) -> Sequence[int]:
     """The entry that each one along an axis is taken from."""
-    m = int((n * scale).floor())
+    if scale == 1:
+        return range(n)
+    if (m := int((n * scale).floor())) > limits.RESIZED:
+        raise ValueError(f"an axis of {m:,} entries is over the limit of {limits.RESIZED:,} for resizing")
     if m != n * scale and (mode == b"align_corners" or m in (0, 1, n) or n * scale * (1 + SLACK) >= m + 1):
         raise ValueError(f"runtimes disagree on the scale for an axis of {n} entries; give sizes instead")
     exact, picks = m * n < 2**DIGITS and nearest_number(scale) == scale, []
@@ -70,7 +74,7 @@ def _picks(n: int, scale: fmpq, mode: bytes, rounding: bytes) -> list[int]:
             min(max(int(NEAREST[rounding](place + side * SLACK * (abs(place) + 1))), 0), n - 1)
             for side in (-1, 0, 1)
         )
-        if low != high and scale != 1 and not (exact and place.q <= 2):
+        if low != high and not (exact and place.q <= 2):
             raise ValueError(f"runtimes disagree on where entry {i} of {m} comes from, among {n}")
         picks.append(pick)
     return picks

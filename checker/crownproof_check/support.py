@@ -120,5 +120,7 @@ def _faults(node: onnx.NodeProto, opset: int, arithmetic: str, read: set[str]) -
             yield f"attribute {name}={repr(value).removeprefix('b')}"
     if node.op_type in ("BatchNormalization", "MaxPool") and any(node.output[1:]):
         yield "output Indices" if node.op_type == "MaxPool" else "outputs of training mode"
+    if node.op_type in ("Concat", "Max", "Min", "Sum") and not all(node.input):
+        yield "operand with no name"
     if node.op_type == "Dropout" and opset < 12 and read.intersection(node.output[1:]):
         yield "use of the mask before opset 12"  # the standard leaves it open, and onnxruntime gives zeros
