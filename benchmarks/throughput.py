@@ -23,10 +23,10 @@ from crownproof.job import EFFORTS, Job
 from crownproof.net import model_layers
 from crownproof.neuron_splits import choose_neuron, split_neurons
 from crownproof.problem import Problem
+from crownproof.region import Region
 from crownproof.root import bound_layers, input_box
 from crownproof.space import Space
 from crownproof.tree import ProofTree
-from crownproof.walk import Region
 from crownproof_check.context import Context
 from crownproof_check.onnx_reader import read_network
 from crownproof_check.rules import Rules

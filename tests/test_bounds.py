@@ -13,7 +13,8 @@ from crownproof.maps import Convolution
 from crownproof.net import Net, model_layers
 from crownproof.neuron_splits import split_neurons
 from crownproof.reduce import reduce
-from crownproof.walk import Region, interval_bounds, relaxed_forward, walk
+from crownproof.region import Region, interval_bounds
+from crownproof.walk import relaxed_forward, walk
 from crownproof_check.onnx_reader import read_network
 
 

@@ -3,12 +3,13 @@
 import json
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
 from onnx.helper import make_node
 
-from builders import save_model, save_query
+from builders import save_model, save_query, save_random_mlp
 from crownproof import solve, verify
 from crownproof.curves import Bend, function_of
 from crownproof_check.curves import Curve
@@ -82,6 +83,17 @@ def test_verdicts_on_both_sides_of_the_minimum(unit, inputs, margin, tmp_path):
     split = {step["layer"] for step in steps(result) if step["step"] == "split"}
     assert split == {0} if inputs == 2 else 0 not in split
     assert split or unit in ("sigmoid", "cube")
+
+
+def test_relus_before_a_curve_get_optimised_lemmas(tmp_path):
+    model = onnx.load(save_random_mlp(tmp_path / "model.onnx", [20, 12, 12, 1]))
+    model.graph.node[-1].output[0] = "logit"
+    model.graph.node.append(make_node("Sigmoid", ["logit"], ["y"]))
+    onnx.save(model, path := tmp_path / "model.onnx")
+    query = save_query(tmp_path / "q.vnnlib", [(-1, 1)] * 20, 1, "(>= Y_0 0.611)")
+    result = verify(query, network=path, proof=tmp_path / "p.json")
+    assert (result.verdict, result.refusals) == ("unsat", ())
+    assert any("by" in step.get("upper", {}) for step in steps(result) if step["step"] == "lemma")
 
 
 def save_ratio(path, scale=1):

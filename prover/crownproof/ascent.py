@@ -19,7 +19,8 @@ from torch import Tensor
 
 from .clock import Clock
 from .cuts import Cuts
-from .walk import Point, Region, Walk, relaxed_forward, walk
+from .region import Region
+from .walk import Point, Walk, relaxed_forward, walk
 
 ALPHA_RATE = 0.25
 BETA_RATE = 0.5

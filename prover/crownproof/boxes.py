@@ -20,10 +20,10 @@ from .job import Job, Undecided
 from .leaves import closing_leaves
 from .net import Layer, Net, model_layers
 from .problem import Problem
+from .region import Region, interval_bounds, layer_grid
 from .root import Root, input_box
 from .search import STEPS, Search
 from .space import ROOT_STEPS, Space
-from .walk import Region, interval_bounds, layer_grid
 
 Branch = tuple[Case, int]  # and its node
 ENTRIES = 2**24  # in the forms of one batch

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from .maps import Dense
-from .walk import Point, Region
+from .region import Region
+from .walk import Point
 
 
 @dataclass(frozen=True)

@@ -20,11 +20,11 @@ from .forms import Errors, exact_forms
 from .job import Undecidable
 from .problem import Problem
 from .projection import project_exactly
+from .region import Region
 from .relaxation import Relaxation
 from .simplex import FloatsFailed, solve_exactly
 from .steps import exact_sparse, number
 from .tree import Ending
-from .walk import Region
 
 TANGENTS, EARLY_TANGENTS = 100, 4  # rounds of them in a linear domain, and in one that can be split
 SHORT = 256  # bits

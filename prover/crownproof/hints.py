@@ -7,8 +7,9 @@ from torch import Tensor
 from crownproof_check.certificate import Sparse
 
 from .net import Net
+from .region import Region
 from .steps import sparse_rows
-from .walk import Region, Walk
+from .walk import Walk
 
 ALPHA_SCALE = 6
 

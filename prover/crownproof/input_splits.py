@@ -9,8 +9,9 @@ from .clock import Clock
 from .floats import floor_to_grid
 from .lemmas import tighten, unstable_neurons
 from .lines import default_lines, without_idle_lines
+from .region import Region
 from .slack import Slack
-from .walk import Region, Walk, width_shares
+from .walk import Walk, width_shares
 
 MAX_SPLIT_INPUTS = 16
 FIXED = 1e-4  # an input this much narrower than the widest has only been rounded outward

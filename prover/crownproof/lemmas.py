@@ -11,9 +11,10 @@ from crownproof_check.certificate import Bounds, Lemma, Multipliers, Sparse
 from .floats import floor_to_grid
 from .hints import ALPHA_SCALE, alphas
 from .reduce import one_hot
+from .region import Region
 from .slack import Slack
 from .steps import quantise, ragged
-from .walk import Region, Walk, walk, width_shares
+from .walk import Walk, walk, width_shares
 
 WORTHWHILE = 0.01  # a lemma must cut this share off an interval, or settle the neuron's phase
 

@@ -8,8 +8,9 @@ from crownproof_check import certificate
 from crownproof_check.certificate import Lemma, Numbers, Planes, Step
 
 from .curves import Function, Lines, unit
+from .region import Region
 from .steps import ragged
-from .walk import Region, Walk
+from .walk import Walk
 
 
 def default_lines(region: Region, k: int) -> list[Step]:

@@ -10,9 +10,9 @@ from .cones import Cone, optimum, within_ball
 from .interior import project_floats
 from .problem import Problem
 from .reduce import reduce
+from .region import Region
 from .relaxation import Relaxation
 from .simplex import FloatsFailed, solve_floats
-from .walk import Region
 
 CLEAR_MARGIN, CLEAR_GAP = 1e-6, 1e-3
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .ascent import Duals
-from .walk import Region
+from .region import Region
 
 BY_CHORD, BY_BABSR = 6, 2  # places on the shortlist
 CUT_SHARE = 0.5  # of its cuts' weight that counts against a neuron

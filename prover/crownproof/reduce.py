@@ -12,7 +12,8 @@ from .clock import Clock
 from .hardware import side_by_side
 from .maps import Dense
 from .net import Layer, Net
-from .walk import Region, walk
+from .region import Region
+from .walk import walk
 
 T = TypeVar("T")
 FORM_ENTRIES = 2**19

@@ -19,8 +19,8 @@ from .lemmas import Tightening, settle, tighten, unstable_neurons
 from .lines import default_lines, without_idle_lines
 from .net import Layer, Net
 from .reduce import Reduction, in_chunks, one_hot, spread
+from .region import Region, interval_bounds, layer_grid
 from .slack import Slack
-from .walk import Region, interval_bounds, layer_grid
 
 ALPHA_STEPS, ALPHA_COST = (3, 12), 2**31  # as many steps as this many products allow, for each layer
 
@@ -67,7 +67,7 @@ def bound_layers(job: Job, net: Net, first: Interval, context: Context, optimise
             loss = slack.estimate(job.rules.network, region, k, job.effort.caution)
             found = _settle(job, region, loss, k, centre[k] > 0, grids[k]) if net.layers[k].relu else []
         rows = unstable_neurons(_applied(region, found), k)[0]
-        reduced = reduction.express(region, k, rows) if optimise else None
+        reduced = reduction.express(region, k, rows) if optimise and k <= min(net.curved, default=k) else None
         if loss and reduced and len(reduction.places):
             found += _alpha_crown(job, region, loss, reduction, reduced, rows, grids[k])
         elif loss:

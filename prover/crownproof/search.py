@@ -14,23 +14,21 @@ from .ascent import Duals
 from .attack import Attack
 from .batches import batch_size
 from .conflicts import Conflicts
-from .curve_splits import choose_curve
+from .curve_splits import CURVE_STRIKES, branch_curved
 from .exact_leaves import solve_in_rationals
 from .frontier import Domains
 from .growth import Growth
 from .input_splits import choose_input, tighten_all, worth_halving
-from .job import Undecidable, Undecided
+from .job import Undecidable
 from .leaves import closing_leaves
 from .neuron_splits import choose_neuron, chord_cost
 from .space import Space
 from .tree import Ending
-from .walk import Region, Walk, corner, walk
+from .walk import corner
 
 STEPS, CUT_STEPS, RAY_STEPS = 10, 20, 40
 STRIKES = 3  # then a domain and all below it go to the linear program
-CURVE_STRIKES = 24  # with curves there is none, and the search gives up
 PATIENCE = 32  # turns for the domains that cannot be decided
-HIDDEN_SHARE = 0.25
 ATTACK_SHARE = 0.08
 DIVE = 4  # domains at a time while linear programs decide them, deepest first, to learn conflicts early
 
@@ -127,7 +125,7 @@ class Search:
         if self.attack is not None:
             self._try_corners(self.attack, batch, corner(region, result))
         if space.net.curved:
-            self._branch_curved(batch, region, duals, result)
+            branch_curved(self.growth, batch, region, duals, result)
             return
         nu, place = result.hidden_nu(space.net), torch.full_like(batch.node, -1)
         stalled = (batch.strikes >= STRIKES) | ~region.unstable.any(1) | (not self.job.effort.lemmas)
@@ -164,30 +162,6 @@ class Search:
             self.growth.close(batch, leaves)
         if (chosen := place >= 0).any():
             self.growth.split_neurons(batch[chosen], nu[chosen], place[chosen])
-
-    def _branch_curved(self, batch: Domains, region: Region, duals: Duals, result: Walk) -> None:
-        """Halve an input if they are few. Or else split a curve or a neuron, whichever costs more."""
-        space, nu = self.space, result.hidden_nu(region.net)
-        stuck = batch.strikes >= self.strikes
-        if space.by_input:
-            index, value = choose_input(region, result, batch.blame, space.root.grids[0])
-            if not (stuck | value.isnan()).any():
-                self.growth.split_inputs(batch, index, value)
-                return
-        else:
-            cost, place, value = choose_curve(region, result, duals.slope(region), space.root.grids)
-            # Slopes that serve as betas can cancel a neuron's coefficient, and so hide what its chord costs.
-            plain = -HIDDEN_SHARE * walk(region, {region.net.last: duals.mu}).hidden_nu(region.net).abs()
-            weight = torch.where(nu.abs() < -plain, plain, nu)
-            neuron = torch.where(region.unstable, chord_cost(region, duals, weight), -1).amax(1)
-            if not (stuck | (cost.maximum(neuron) < 0)).any():
-                curve = cost >= neuron
-                self.growth.split_curves(batch[curve], place[curve], value[curve])
-                if len(rows := (~curve).nonzero()[:, 0]):
-                    place = choose_neuron(region[rows], duals[rows], weight[rows], space.bias)
-                    self.growth.split_neurons(batch[rows], nu[rows], place)
-                return
-        raise Undecided("the margin is too near zero for lines to tell on which side of it a curve lies")
 
     def _seek_rays(self, domains: Domains) -> None:
         """Have these bounded again, with all weight spread over their splits."""

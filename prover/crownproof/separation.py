@@ -17,9 +17,10 @@ from .cuts import Cuts
 from .floats import floor_to_grid, round_down
 from .frontier import Domains
 from .reduce import in_chunks, one_hot
+from .region import Region
 from .space import Space
 from .steps import number, sparse_rows
-from .walk import Point, Region, dot, walk
+from .walk import Point, dot, walk
 
 ROUNDS, ROUND_STEPS = 8, 30
 PROGRESS = 0.04  # rounds go on while each closes this share of what is left

@@ -15,7 +15,8 @@ from crownproof_check.network import Network
 
 from .doubles import to_float
 from .floats import FINEST_GRID
-from .walk import Region, Walk, dot
+from .region import Region
+from .walk import Walk, dot
 
 COEFFICIENT_BITS = 29
 ERROR_MARGIN = 1.001

@@ -124,14 +124,12 @@ def _search(space: Space, attack: Attack | None, case: Case, node: int, share: f
             attack.goals = domains.without(leaves).goal
         if attack and not (space.by_input and job.progress.closed):  # or the corners will soon tell
             attack.run(attack.goals, LONG_ATTACK)
-        if not (space.by_input or space.net.curved) and job.effort.lemmas:
-            first, context = (
-                cast(Interval, root.steps[0]),
-                msgspec.structs.replace(root.context, boxes=root.context.boxes[:1]),
-            )
-            space = Space(
-                problem, bound_layers(job, problem.net, first, context, optimise=True), reduced=True
-            )
+        straight = min(space.net.curved, default=space.net.last)  # up to here, lemmas get their own slopes
+        relus = any(layer.relu for layer in space.net.layers[:straight])
+        if not space.by_input and job.effort.lemmas and (relus or not space.net.curved):
+            context = msgspec.structs.replace(root.context, boxes=root.context.boxes[:1])
+            better = bound_layers(job, problem.net, cast(Interval, root.steps[0]), context, optimise=True)
+            space = Space(problem, better, reduced=not space.net.curved)
             domains = space.first_domains(share)
             leaves = closing_leaves(space, domains)
 

@@ -13,8 +13,8 @@ from .frontier import Domains
 from .input_splits import worth_halving
 from .problem import Problem
 from .reduce import reduce, spread, spread_duals
+from .region import Region
 from .root import Root
-from .walk import Region
 
 ROOT_STEPS = 40
 

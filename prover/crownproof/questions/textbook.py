@@ -14,7 +14,8 @@ from ..doubles import to_floats
 from ..floats import value_grid
 from ..job import Job
 from ..reduce import in_chunks, one_hot
-from ..walk import Region, interval_bounds, walk
+from ..region import Region, interval_bounds
+from ..walk import walk
 
 
 def intervals(job: Job, first: Interval, context: Context) -> tuple[list[Step], Context]:
