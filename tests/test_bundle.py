@@ -26,8 +26,9 @@ def files_of(row):
 
 
 def first(verdict, model="abs"):
+    rows = (row for row in ROWS if "bounds" not in row["certificate"])
     return next(
-        row for row in ROWS if row["verdict"] == verdict and Path(row["model"]).name.startswith(model)
+        row for row in rows if row["verdict"] == verdict and Path(row["model"]).name.startswith(model)
     )
 
 
