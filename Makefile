@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 VERSION = $(shell cut -d '"' -f 2 checker/crownproof_check/version.py)
+PYTEST := $(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile
 READY := .venv/.ready
 
 .PHONY: demo test test-long lint install wheels
@@ -9,10 +10,10 @@ demo: $(READY)
 	$(BIN)/python examples/demo.py
 
 test: $(READY)
-	$(BIN)/python -m pytest -q
+	$(PYTEST)
 
 test-long: $(READY)
-	CROWNPROOF_LONG=20 $(BIN)/python -m pytest -q
+	CROWNPROOF_LONG=20 $(PYTEST)
 
 lint: $(READY)
 	$(BIN)/ruff check .

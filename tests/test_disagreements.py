@@ -22,7 +22,7 @@ def settle(folder, table, *options):
 def test_each_kind_of_row(tmp_path):
     for family in ("one", "two"):
         shutil.copytree(EXAMPLES / "two_neurons", tmp_path / family)
-    save_model(tmp_path / "two/smooth.onnx", [make_node("Sigmoid", ["x"], ["y"])], {"x": [1, 2]}, {})
+    save_model(tmp_path / "two/smooth.onnx", [make_node("Erf", ["x"], ["y"])], {"x": [1, 2]}, {})
     table = HEADER + (
         "one,model.onnx,below_minimum.vnnlib,unsat,a;b,c\n"
         "one,model.onnx,at_minimum.vnnlib,unknown,a=unsat;b=sat,\n"
@@ -44,7 +44,7 @@ def test_each_kind_of_row(tmp_path):
     } <= set(lines)
     cause = lines[lines.index("Open:") + 1]
     assert cause.startswith("two: at_minimum.vnnlib on smooth.onnx: error")
-    assert "Sigmoid" in cause
+    assert "Erf" in cause
 
     done = settle(tmp_path, table, "--family", "one")
     assert (done.returncode, done.stdout.splitlines()[0]) == (0, "2 of 2 settled with a certificate")

@@ -125,6 +125,25 @@ def test_a_report_draws_each_kind(bundle, tmp_path):
         assert words in cards[place]
 
 
+@pytest.mark.parametrize(
+    ("place", "marked", "told", "fault"),
+    [
+        (8, "float32", None, "rule arithmetic"),
+        (8, "float32", "float32", None),
+        (8, "float32", "real", "rule expect"),
+        (1, "real", None, None),
+        (1, "float32", None, "must be marked real"),
+    ],
+)
+def test_a_gate_takes_no_arithmetic_from_the_manifest(bundle, tmp_path, place, marked, told, fault):
+    copy = shutil.copytree(bundle, tmp_path / "copy")
+    manifest = json.loads((copy / "manifest.json").read_text())
+    manifest["predicate"]["entries"] = [manifest["predicate"]["entries"][place] | {"arithmetic": marked}]
+    (copy / "manifest.json").write_text(json.dumps(manifest))
+    (outcome,) = audit_bundle(copy, expect="unsat", arithmetic=told).outcomes
+    assert fault in outcome.fault if fault else outcome.fault is None
+
+
 def test_one_certificate_is_added_reported_and_sharded(files, bundle, tmp_path):
     entries = [each.entry for each in audit_bundle(bundle).outcomes]
     for entry, arithmetic in ((entries[6], None), (entries[8], "float32")):
@@ -134,7 +153,7 @@ def test_one_certificate_is_added_reported_and_sharded(files, bundle, tmp_path):
         assert (added.arithmetic, added.network_names) == (entry.arithmetic, entry.network_names)
         assert crownproof.report(proof, **about, out=tmp_path / "r.html").verdict == "valid unsat"
         assert crownproof.check_in_shards(proof, **about, shards=2).model_arithmetic == entry.arithmetic
-    assert audit_bundle(tmp_path / "b", expect="unsat").valid
+    assert audit_bundle(tmp_path / "b").valid
     del about["arithmetic"]
     with pytest.raises(InputError, match="about float32 arithmetic, not real"):
         crownproof.add_to_bundle(tmp_path / "b", proof, **about)

@@ -87,8 +87,8 @@ def test_a_prover_that_stays_wrong_answers_unknown(monkeypatch, proof):
 def test_bounds_that_are_not_numbers_change_no_verdict(monkeypatch, poison, query, verdict):
     honest = ascent.walk
 
-    def walk(*arguments):
-        result = honest(*arguments)
+    def walk(*arguments, **options):
+        result = honest(*arguments, **options)
         return replace(
             result, value=result.value + poison, nu={k: nu * poison for k, nu in result.nu.items()}
         )

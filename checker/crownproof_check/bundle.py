@@ -86,7 +86,8 @@ def audit_bundle(
 ) -> Audit:  # fmt: skip
     """Check all that can be checked, and return what was found: look at `valid`.
 
-    With `expect`, no entry may be open or vacuous, and each certificate must claim that.
+    With `expect`, no entry may be open or vacuous, and each certificate must claim that. The manifest
+    then does not choose the arithmetic: the query does, as for a single certificate.
     With `arithmetic`, each entry must be about that.
     Raises `InvalidCertificate` if there is no well-formed manifest.
     """
@@ -106,13 +107,8 @@ def audit_bundle(
 
     def outcome(place: int, jobs: int) -> tuple[int, Outcome]:
         try:
-            if arithmetic not in (None, entries[place].arithmetic):
-                raise InvalidCertificate(
-                    "expect", f"it is about {entries[place].arithmetic}, not {arithmetic}"
-                )
-            return place, Outcome(
-                entries[place], _check(root, entries[place], intact, expect, jobs, reference)
-            )
+            receipt = _check(root, entries[place], intact, expect, arithmetic, jobs, reference)
+            return place, Outcome(entries[place], receipt)
         except (InvalidCertificate, InputError) as refusal:
             return place, Outcome(entries[place], fault=str(refusal).replace(f"{root}/", ""))
 
@@ -163,8 +159,11 @@ def _damage(root: Path, name: str, digest: str) -> str | None:
 
 
 def _check(
-    root: Path, entry: Entry, intact: dict[str, str], expect: str | None, jobs: int, reference: bool
-) -> Any:
+    root: Path, entry: Entry, intact: dict[str, str], expect: str | None, arithmetic: str | None,
+    jobs: int, reference: bool,
+) -> Any:  # fmt: skip
+    if arithmetic not in (None, entry.arithmetic):
+        raise InvalidCertificate("expect", f"it is about {entry.arithmetic}, not {arithmetic}")
     for name in filter(None, [entry.evidence, *entry.networks, *entry.queries, *entry.data]):
         if name not in intact:
             raise InvalidCertificate("bundle.file", f"{name} is not among the manifest's intact files")
@@ -194,9 +193,11 @@ def _check(
             detail = "a certificate takes one model or one for each name, one query and no data"
             raise InvalidCertificate("bundle.claim", detail)
         receipt = check(
-            root / entry.evidence, network=models, query=queries[0], arithmetic=entry.arithmetic,
-            expect=entry.verdict, jobs=jobs, reference=reference,
+            root / entry.evidence, network=models, query=queries[0], expect=entry.verdict,
+            arithmetic=arithmetic if expect else entry.arithmetic, jobs=jobs, reference=reference,
         )  # fmt: skip
+        if receipt.model_arithmetic != entry.arithmetic:
+            raise InvalidCertificate("bundle.claim", f"it must be marked {receipt.model_arithmetic}")
     for mark in ("vacuous", "conditional"):
         if getattr(entry, mark) != getattr(receipt, mark, False):
             raise InvalidCertificate("bundle.claim", f"it must be marked {mark} if it is, and only then")
