@@ -1,6 +1,7 @@
 """The prover on networks with curves: its lines, and verdicts on both sides of a known optimum."""
 
 import json
+from fractions import Fraction
 
 import numpy as np
 import onnx
@@ -13,6 +14,10 @@ from builders import save_model, save_query, save_random_mlp
 from crownproof import solve, verify
 from crownproof.curves import Bend, function_of
 from crownproof_check.curves import Curve
+from crownproof_check.exact import Exact
+from crownproof_check.problem import read_problem
+from random_curves import NEVER, save_problem
+from random_problems import seeded
 
 CURVES = [Curve(name) for name in ("sigmoid", "tanh", "atan", "product")]
 CURVES += [Curve("power", n) for n in (2, 3, 4, -1, -2)]
@@ -83,6 +88,24 @@ def test_verdicts_on_both_sides_of_the_minimum(unit, inputs, margin, tmp_path):
     split = {step["layer"] for step in steps(result) if step["step"] == "split"}
     assert split == {0} if inputs == 2 else 0 not in split
     assert split or unit in ("sigmoid", "cube")
+
+
+@seeded(10)
+def test_random_curves_errors_and_balls(tmp_path, rng):
+    """The threshold lies a little to each side of the output at a point of the input set."""
+    files, point = save_problem(rng, tmp_path)
+    network, _ = read_problem(**files)
+    low, high = (float(end.rationals()[0]) for end in network.enclose(Exact.of(point)))
+    text = files["query"].read_text().replace(f"(assert {NEVER})", "")
+    near = [
+        f"(assert (<= {float(x - Fraction(1, 2**20))} X_{i} {float(x + Fraction(1, 2**20))}))"
+        for i, x in enumerate(point)
+    ]
+    margin = 0.01 * (1 + abs(high)) + high - low
+    for extra, bound, verdict in (([], low - margin, "sat"), (near, high + margin, "unsat")):
+        files["query"].write_text("\n".join([text, *extra, f"(assert (>= Y_0 {bound}))"]))
+        result = verify(**files)
+        assert (result.verdict, result.refusals) == (verdict, ())
 
 
 def test_relus_before_a_curve_get_optimised_lemmas(tmp_path):
