@@ -84,7 +84,7 @@ CONSTANTS = {
     "third": np.float32([1 / 3]), "nothing": np.float32([]),
 }  # fmt: skip
 BAD_NODES = [
-    bad_node("Softmax", "x", "unsupported operator"),
+    bad_node("Softmax", "x", "export the logits"),
     bad_node("CastLike", "x,x", "in opset 13"),
     bad_node("Relu", "x", "unsupported operator", domain="com.example"),
     bad_node("Relu", "x", "attribute.*slope", slope=0.5),

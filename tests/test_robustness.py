@@ -1,6 +1,7 @@
 """`crownproof robust` and `radius`, on a classifier whose radii are known, and the readers of their data."""
 
 import json
+import os
 from fractions import Fraction
 
 import numpy as np
@@ -96,6 +97,14 @@ def test_a_misclassified_input_has_radius_zero(model, tmp_path, capsys):
     assert [each.status for each in audit_bundle(tmp_path / "out").outcomes] == ["sat"]
 
 
+def test_the_deadline_holds_while_torch_loads(model, tmp_path, monkeypatch):
+    (tmp_path / "slow_to_load.py").write_text("import time\ntime.sleep(20)\n")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setattr("crownproof.questions.bracketing.PRELOAD", "slow_to_load")
+    found = crownproof.radius(model, POINTS[0], timeout=0.5)
+    assert (found.lower, found.upper, found.reason) == (None, None, "no closer within 0.5 s")
+
+
 def test_a_module_whose_class_holds_on_the_whole_range():
     module = torch.nn.Linear(2, 2)
     module.weight.data, module.bias.data = torch.tensor(WEIGHTS).float(), torch.tensor(BIAS).float()
@@ -135,6 +144,10 @@ def test_arrays_and_files_of_labels(tmp_path):
     assert read(tmp_path / "x.npy", tmp_path / "y.csv") == wanted
     assert read(tmp_path / "both.npz", "y_test", "x_test") == wanted
     assert read({"images": torch.tensor(points), "labels": torch.tensor([2, 0])}) == wanted
+    assert read(tmp_path / "both.npz", columns="x_test") == wanted
+    assert read(tmp_path / "both.npz", columns="x_train")[1] is None
+    assert read({"x_val": points, "y_val": [2, 0]}) == wanted
+    assert read(points, np.eye(3)[[2, 0]]) == wanted
     assert read(points, torch.tensor(1))[1] == [1, 1]
     assert read(np.uint8([[1, 2], [3, 255]]), shape=(1, 1, 2, 2)) == ([[1, 2, 3, 255]], None)
 
@@ -148,6 +161,7 @@ def test_arrays_and_files_of_labels(tmp_path):
         (np.zeros((0, 2)), 0, {}, "no numbers"),
         (POINTS, [0, 1], {}, r"5 input\(s\), but 2 label"),
         (POINTS, [0], {}, r"5 input\(s\), but 1 label"),
+        (POINTS, [[0.5, 0.5]] * 5, {}, "input 0 is a row, but not a one-hot one"),
         (POINTS, 2, {}, "classes are 0 to 1"),
         (POINTS, -1, {}, "classes are 0 to 1"),
         (POINTS, 0.5, {}, "is 1/2"),
@@ -171,6 +185,14 @@ def test_bad_files_and_models(model, tmp_path):
     (tmp_path / "cut.npz").write_bytes(b"PK\x03\x04 and no more")
     with pytest.raises(crownproof.InputError, match=r"not a usable \.npy or \.npz"):
         read(tmp_path / "cut.npz")
+    np.savetxt(tmp_path / "spaced.txt", POINTS)
+    with pytest.raises(crownproof.InputError, match="by commas, not spaces"):
+        read(tmp_path / "spaced.txt")
+    torch.save(torch.zeros(2), tmp_path / "x.pt")
+    with pytest.raises(crownproof.InputError, match=r"tensors with numpy\.savez"):
+        read(tmp_path / "x.pt")
+    with pytest.raises(TypeError, match="state_dict"):
+        crownproof.robust(torch.nn.Linear(2, 2).state_dict(), POINTS, radius=1)
     (tmp_path / "bare.csv").write_text("1,0.5,0.5\n0,0.25,0.5\n")
     with pytest.raises(crownproof.InputError, match="name it with --labels"):
         read(tmp_path / "bare.csv")

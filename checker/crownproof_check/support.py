@@ -104,7 +104,8 @@ def refusal(nodes: Sequence[onnx.NodeProto], opset: int, arithmetic: str) -> str
             for fault in _faults(node, opset, arithmetic, read):
                 others.setdefault((name, fault), f"unsupported {fault} at {place}")
     first = [f"unsupported operator at {', '.join(missing.values())}"] if missing else []
-    return "; ".join([*first, *others.values()])
+    hint = ["in place of a final softmax, export the logits"] * bool({"Softmax", "LogSoftmax"} & set(missing))
+    return "; ".join([*first, *others.values(), *hint])
 
 
 def _faults(node: onnx.NodeProto, opset: int, arithmetic: str, read: set[str]) -> Iterator[str]:

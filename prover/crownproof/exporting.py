@@ -28,8 +28,10 @@ def model_files(
 
     Without an example, a module's inputs have the shapes that the query declares.
     """
-    files = {}
-    for name, model in (network if isinstance(network, Mapping) else {"": network}).items():
+    files, named = {}, network if isinstance(network, Mapping) else {"": network}
+    if any(hasattr(model, "shape") for model in named.values()):
+        raise TypeError("a network is a file's name or a torch.nn.Module, not an array or a state_dict")
+    for name, model in named.items():
         if isinstance(model, str | os.PathLike):
             files[name] = Path(model)
         else:

@@ -132,7 +132,8 @@ def _refuse_data_above(top: Top, place: int, width: int) -> None:
                 "delete any title, and start with a header of names"
             )
     if width == 1 and re.match(r"\W*\d", header[0]):
-        raise ValueError(f"row {start}: {header[0]!r} is neither a number nor a name")
+        hint = "; separate cells by commas, not spaces" * bool(re.search(r"\d +[-+.]?\d", header[0]))
+        raise ValueError(f"row {start}: {header[0]!r} is neither a number nor a name{hint}")
 
 
 def _refuse_summaries(first_column: list[str], rows: list[int]) -> None:

@@ -95,9 +95,11 @@ def radius(
         row = whole(index or 0, "the index", 0, model.count - 1)
         threat.admit(centre := samples.point(row, model.size), f"{samples.source}: input {row}")
         bundle = None if out is None else stack.enter_context(open_bundle(out))
-        search = _Bisection(model, threat, centre, model.labels[row] if model.labels else None, gap, folder)
+        search = _Bisection(
+            model, threat, centre, model.labels[row] if model.labels else None, gap, folder, clock
+        )
         executor = stack.enter_context(open_executor(PRELOAD, 1, None, model.path))
-        reason = search.run(executor, clock, device, on_progress or (lambda *_: None))
+        reason = search.run(executor, device, on_progress or (lambda *_: None))
         kept = {} if bundle is None else search.keep(bundle, row)
     place, point = Path(out or ""), search.witness
     return Bracket(
@@ -114,10 +116,10 @@ class _Bisection:
 
     def __init__(
         self, model: Classifier, threat: Threat, centre: Exact, label: int | None, tolerance: fmpq | None,
-        folder: Path,
+        folder: Path, clock: Clock,
     ) -> None:  # fmt: skip
         self.model, self.threat, self.centre = model, threat, centre
-        self.tolerance, self.folder, self.tries = tolerance, folder, 0
+        self.tolerance, self.folder, self.clock, self.tries = tolerance, folder, clock, 0
         self.label, self.wrong = model.judge(centre, label)
         self.lower: End | None = None
         self.upper: End | None = None
@@ -135,13 +137,13 @@ class _Bisection:
         return lower, upper
 
     def run(
-        self, executor: Executor, clock: Clock, device: str,
-        report: Callable[[Fraction | None, Fraction | None], None],
-    ) -> str | None:  # fmt: skip
+        self, executor: Executor, device: str, report: Callable[[Fraction | None, Fraction | None], None]
+    ) -> str | None:
         """Returns why the bracket has not converged, if it has not."""
         if self.wrong:
             self._lower_the_upper(self.centre)
             return None
+        clock = self.clock
         seconds, failure = min(FIRST_SLICE * clock.timeout, MOST_SLICE), None
         while not self._converged():
             if clock.left <= 0:
@@ -205,8 +207,11 @@ class _Bisection:
         inputs = [Input(self.model.path), Input(query)]
         task = Task(partial(attempt, seconds, device, [""], "real"), inputs, seconds + GRACE_SECONDS)
         self.tries += 1
-        for done in filter(None, executor.run([task], self.folder)):
-            if isinstance(result := done.value, Result) and result.verdict in ("sat", "unsat"):
+        for done in executor.run([task], self.folder):
+            if done is None:
+                if self.clock.left < -GRACE_SECONDS:  # a task's own limit starts only once torch has loaded
+                    return Result("timed-out")
+            elif isinstance(result := done.value, Result) and result.verdict in ("sat", "unsat"):
                 done.output.rename(proof)
         if isinstance(result, InputError):
             raise result
@@ -222,7 +227,8 @@ class _Bisection:
             self.lower = End(reach, query, proof)
         elif result.verdict == "sat":
             self.upper, self.witness = End(reach, query, proof), witness_in(proof)
-            self._lower_the_upper(self._nearer(self.witness))
+            if self.clock.left > 0:
+                self._lower_the_upper(self._nearer(self.witness))
         else:
             self.hard.append(reach)
         return result
@@ -241,7 +247,7 @@ class _Bisection:
         if self.lower and reach:
             near = float(to_fraction(self.lower.radius / reach))
         for _ in range(HALVINGS):
-            if (far - near) * 4 < to_fraction(self._resolution(reach) / (reach or 1)):
+            if self.clock.left <= 0 or (far - near) * 4 < to_fraction(self._resolution(reach) / (reach or 1)):
                 break
             point = from_floats((start + (middle := (near + far) / 2) * way).astype("float32")).offset
             if clip := self.threat.clip:

@@ -38,7 +38,10 @@ class Classifier:
         self.network = read_network(self.path, enclosed=True)
         self.size, self.classes = self.network.layers[0].size, self.network.layers[-1].size
         if self.classes < 2:
-            raise InputError(f"{self.path}: it has one output, but a classifier has one for each class")
+            raise InputError(
+                f"{self.path}: it has one output, but a classifier has one for each class; "
+                "for a single logit z, export the pair (0, z)"
+            )
         shapes = list(ModelFile(self.path).free_inputs().values())
         self.count = samples.count(shapes[0] if len(shapes) == 1 else [sum(map(prod, shapes))])
         self.labels = samples.classes(self.count, self.classes)

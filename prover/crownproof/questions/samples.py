@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from flint import fmpq
 
 from crownproof_check import files, limits
 from crownproof_check.errors import InputError
@@ -62,7 +63,9 @@ class Samples:
         if self.labels is None:
             return None
         labels = _exact(self.labels.reshape(-1)).rationals()
-        if len(labels) not in (1, count) or (len(labels) < count and _shape(self.labels)):
+        if _shape(self.labels) == (count, classes):
+            labels = _hot(labels, classes, self.source)
+        elif len(labels) not in (1, count) or (len(labels) < count and _shape(self.labels)):
             raise InputError(f"{self.source}: there are {count} input(s), but {len(labels)} label(s)")
         for index, label in enumerate(labels):
             if label.q != 1 or not 0 <= label < classes:
@@ -71,6 +74,14 @@ class Samples:
                     f"but the model's classes are 0 to {classes - 1}"
                 )
         return [int(label) for label in labels] * (count // len(labels))
+
+
+def _hot(entries: list[fmpq], classes: int, source: str) -> list[fmpq]:
+    rows = [entries[start : start + classes] for start in range(0, len(entries), classes)]
+    for index, row in enumerate(rows):
+        if sorted(row) != [0] * (classes - 1) + [1]:
+            raise InputError(f"{source}: the label of input {index} is a row, but not a one-hot one")
+    return [fmpq(row.index(fmpq(1))) for row in rows]
 
 
 def read_samples(data: Data, labels: Any = None, columns: str | Sequence[str] | None = None) -> Samples:
@@ -108,7 +119,9 @@ def _read(data: Data, source: str) -> tuple[str, Array | Named]:
         if isinstance(data, np.ndarray) and (data.dtype.names or file.read(1)):
             return source, Table(content, source)
         if isinstance(data, dict) and not all(isinstance(each, np.ndarray) for each in data.values()):
-            raise InputError(f"{source}: not a .npz file; if it is a workbook, save it as CSV UTF-8")
+            raise InputError(
+                f"{source}: not a .npz file; save a workbook as CSV UTF-8, and tensors with numpy.savez"
+            )
     if (given := mapping_of(data)) is None:
         return source, array_of(data, source)
     arrays = {plain(name): array_of(values, repr(name)) for name, values in given.items()}
@@ -125,7 +138,8 @@ def _label_name(found: Named, source: str, chosen: list[str] | None) -> str | No
     names = [name for name in found if name in NAMES["label"]]
     if len(names) > 1:
         raise InputError(f"{source}: any of {listing(names)} could be the labels; name one with --labels")
-    return next(iter(names), None)
+    names = names or [f"y{name[1:]}" for name in chosen or found if name.startswith("x_")]  # x_test, y_test
+    return names[0] if len(names) == 1 and names[0] in found else None
 
 
 def _select(found: Named, source: str, chosen: list[str] | None, label: str | None) -> Numbers:
