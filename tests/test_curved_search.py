@@ -16,6 +16,7 @@ from crownproof.curves import Bend, function_of
 from crownproof_check.curves import Curve
 from crownproof_check.exact import Exact
 from crownproof_check.problem import read_problem
+from queries2 import SAME_INPUT, save_pair
 from random_curves import NEVER, save_problem
 from random_problems import seeded
 
@@ -180,3 +181,15 @@ def test_boxes_that_need_splits_are_searched_side_by_side(tmp_path, monkeypatch)
     result = verify(query, network=model, proof=tmp_path / "p.json")
     assert (result.verdict, alone) == ("unsat", [])
     assert sum(step["step"] == "split" for step in steps(result)) >= len(boxes)
+
+
+def test_equated_inputs_do_not_hide_the_bound(tmp_path):
+    nodes = [make_node("MatMul", ["x", "w"], ["z"]), make_node("Tanh", ["z"], ["y"])]
+    models = {
+        name: save_model(tmp_path / f"{name}.onnx", nodes, {"x": [1, 2]}, {"w": np.float32([[2], [weight]])})
+        for name, weight in (("f", -2), ("g", -2.01))
+    }
+    query, seen = save_pair(tmp_path / "q.vnnlib", SAME_INPUT, "(> (- Y[0,0] V[0,0]) 0.03)"), []
+    result = verify(query, network=models, timeout=100, isolate=False, on_progress=seen.append)
+    assert (result.verdict, result.refusals) == ("unsat", ())
+    assert max(each.bound for each in seen if each.bound is not None) < 0

@@ -6,12 +6,18 @@ import torch
 from torch import Tensor
 
 from crownproof_check.context import Box
+from crownproof_check.query import Constraint
 
 from .balls import first_ball
 from .goals import Case
 from .job import Job
 from .net import Layer, Net, atom_layer
 from .witness import Witnesses
+
+
+def _beyond_box(atom: Constraint) -> bool:
+    """Equated inputs leave atoms that say 0 <= 0. Their bound of 0 would draw all weight from the others."""
+    return not (atom.box_side() or atom.ball) and (bool(atom.terms) or not atom.holds({}))
 
 
 class Problem:
@@ -21,10 +27,7 @@ class Problem:
         self.job, self.box, self.goals = job, box, goals
         atoms, device = job.rules.query.atoms, layers[0].bias.device
         clauses = {clause for goal in goals for clause in goal.clauses}
-        beyond_box = {
-            clause: [a for a in clause.atoms if not (atoms[a].box_side() or atoms[a].ball)]
-            for clause in clauses
-        }
+        beyond_box = {clause: [a for a in clause.atoms if _beyond_box(atoms[a])] for clause in clauses}
         numbers = sorted(atom for found in beyond_box.values() for atom in found)
         column = {atom: place for place, atom in enumerate(numbers)}
         members = torch.zeros(len(goals), len(numbers), dtype=torch.bool, device=device)
