@@ -4,7 +4,10 @@ import ast
 from pathlib import Path
 
 PACKAGE = Path(__file__).parent.parent / "checker/crownproof_check"
-RULES = {"context", "duties", "exact", "inequality", "network", "rules", "tree"}
+RULES = {"balls", "context", "curves", "duties", "exact", "inequality", "network", "rules", "tree"}
+QUERIES = {"declarations", "forms", "problem", "query", "vnnlib"}
+MODELS = {"affine", "onnx_reader", "rounding", "support", "operators", "constants", "nonlinear", "piecewise"}
+MODELS |= {"resize", "shapes", "windows"}
 BUNDLES = {"bundle", "manifest", "shards"}
 TOP = list(PACKAGE.glob("*.py"))
 
@@ -24,6 +27,8 @@ def count(path: Path) -> tuple[int, int]:
 print("| Part | Code | All lines |\n|---|---|---|")
 for part, paths in (
     ("Proof-tree rules and their arithmetic", [path for path in TOP if path.stem in RULES]),
+    ("The reader of models", [path for path in TOP if path.stem in MODELS]),
+    ("The reader of queries", [path for path in TOP if path.stem in QUERIES]),
     ("All that a certificate's check loads", [path for path in TOP if path.stem not in BUNDLES]),
     ("Statistical records, with the table reader", PACKAGE.glob("statistics/*.py")),
     ("Bundles and shards", [path for path in TOP if path.stem in BUNDLES]),
