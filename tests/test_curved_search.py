@@ -109,11 +109,22 @@ def test_random_curves_errors_and_balls(tmp_path, rng):
         assert (result.verdict, result.refusals) == (verdict, ())
 
 
-def test_relus_before_a_curve_get_optimised_lemmas(tmp_path):
-    model = onnx.load(save_random_mlp(tmp_path / "model.onnx", [20, 12, 12, 1]))
+def save_with_sigmoid(path):
+    model = onnx.load(save_random_mlp(path, [20, 12, 12, 1]))
     model.graph.node[-1].output[0] = "logit"
     model.graph.node.append(make_node("Sigmoid", ["logit"], ["y"]))
-    onnx.save(model, path := tmp_path / "model.onnx")
+    onnx.save(model, path)
+    return path
+
+
+def test_a_curves_range_needs_no_search(tmp_path):
+    query = save_query(tmp_path / "q.vnnlib", [(-500, 500)] * 20, 1, "(or (> Y_0 1) (< Y_0 0))")
+    result = verify(query, network=save_with_sigmoid(tmp_path / "model.onnx"))
+    assert (result.verdict, result.refusals, result.receipt.steps["leaf"]) == ("unsat", (), 2)
+
+
+def test_relus_before_a_curve_get_optimised_lemmas(tmp_path):
+    path = save_with_sigmoid(tmp_path / "model.onnx")
     query = save_query(tmp_path / "q.vnnlib", [(-1, 1)] * 20, 1, "(>= Y_0 0.611)")
     result = verify(query, network=path, proof=tmp_path / "p.json")
     assert (result.verdict, result.refusals) == ("unsat", ())

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from crownproof_check.certificate import Leaf, Ray, Sparse
+from crownproof_check.certificate import Leaf, Lines, Ray, Sparse
+from crownproof_check.query import Constraint
 
 from .ascent import Duals
 from .frontier import Domains
@@ -24,6 +25,22 @@ GAMMA_BITS = 8  # more than the others have, since cuts have large integer coeff
 def closing_leaves(space: Space, domains: Domains, duals: Duals | None = None) -> dict[int, Ending]:
     """The leaves, by row, that the multipliers still give when rounded, in the full net, less slack."""
     return rounded_leaves(space, domains, duals, 0)[0] if space.job.effort.lemmas else {}
+
+
+def interval_leaves(space: Space) -> dict[int, Ending]:
+    """The leaves of the goals with an atom that the outputs' intervals refute, as a curve's range may."""
+    query, boxes = space.job.rules.query, space.root.context.boxes
+    last, lines = len(boxes) - 1, [Lines(k, 0) for k in space.net.curved]
+    ends = [{last: end.rationals()} for end in (boxes[last].lower, boxes[last].upper)]
+    leaves: dict[int, Ending] = {}
+    for row, members in enumerate(space.problem.members):
+        for number in space.problem.atoms[members].tolist():
+            terms, constant, strict, _ = query.atoms[number]
+            opposite = Constraint({v: -c for v, c in terms.items()}, -constant, not strict)
+            if {layer for layer, _ in terms} == {last} and opposite.holds(*ends):
+                nothing = {last: Sparse([index for _, index in terms], values=[0] * len(terms))}
+                leaves[row] = [*lines, Leaf(Sparse([number], values=[1]), lam=nothing)]
+    return leaves
 
 
 def rounded_leaves(

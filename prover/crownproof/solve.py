@@ -19,7 +19,7 @@ from .doubles import to_floats
 from .frontier import Domains
 from .goals import Case, count_goals, shapes_box
 from .job import Job, Undecidable, Undecided
-from .leaves import closing_leaves
+from .leaves import closing_leaves, interval_leaves
 from .net import Layer, model_layers
 from .problem import Problem
 from .root import bound_layers, input_box
@@ -27,6 +27,7 @@ from .search import Search
 from .separation import strengthen
 from .space import Space
 from .steps import number
+from .tree import Ending
 
 MAX_GOALS = 1024  # searched side by side; a query with more is taken apart first
 BEFORE_CUTS = 0.25  # domains for each unstable neuron: about the work of making cuts
@@ -110,10 +111,14 @@ def halving(context: Context, first: Interval, refusal: InvalidCertificate) -> S
     return Split(0, index, number(int(units)), grid)
 
 
+def _first(space: Space, share: float) -> tuple[Domains, dict[int, Ending]]:
+    domains = space.first_domains(share)
+    return domains, closing_leaves(space, domains) | (interval_leaves(space) if space.net.curved else {})
+
+
 def _search(space: Space, attack: Attack | None, case: Case, node: int, share: float, branch: bool) -> bool:
     job, problem, root, query = space.job, space.problem, space.root, space.job.rules.query
-    domains = space.first_domains(share)
-    leaves = closing_leaves(space, domains)
+    domains, leaves = _first(space, share)
     if len(leaves) < len(domains):
         if not branch:
             return False
@@ -130,8 +135,7 @@ def _search(space: Space, attack: Attack | None, case: Case, node: int, share: f
             context = msgspec.structs.replace(root.context, boxes=root.context.boxes[:1])
             better = bound_layers(job, problem.net, cast(Interval, root.steps[0]), context, optimise=True)
             space = Space(problem, better, reduced=not space.net.curved)
-            domains = space.first_domains(share)
-            leaves = closing_leaves(space, domains)
+            domains, leaves = _first(space, share)
 
     (below,) = job.tree.fill(node, space.root.steps, 1)
     domains.node = domains.node.new_tensor(case.open_goals(query, job.tree, below))
