@@ -72,7 +72,7 @@ def _verdicts(folder: Path) -> dict[tuple[str, ...], str]:
 @cache
 def _loads(onnx: Path) -> bool:
     try:
-        read_network(onnx)
+        read_network(onnx, enclosed=True)
     except InputError:
         return False
     return True
