@@ -11,7 +11,7 @@ import torch
 from onnx.helper import make_node
 
 from builders import save_model, save_query, save_random_mlp
-from crownproof import solve, verify
+from crownproof import bounds, curve_lemmas, solve, verify
 from crownproof.curves import Bend, function_of
 from crownproof_check.curves import Curve
 from crownproof_check.exact import Exact
@@ -107,6 +107,21 @@ def test_random_curves_errors_and_balls(tmp_path, rng):
         files["query"].write_text("\n".join([text, *extra, f"(assert (>= Y_0 {bound}))"]))
         result = verify(**files)
         assert (result.verdict, result.refusals) == (verdict, ())
+
+
+@pytest.mark.parametrize("ball", [False, True])
+def test_lemmas_beyond_a_curve_get_lines_of_their_own(ball, tmp_path, monkeypatch):
+    model = onnx.load(path := save_random_mlp(tmp_path / "model.onnx", [20, 12, 12, 12, 12, 1]))
+    for node in model.graph.node[1::4]:
+        node.op_type = "Tanh"
+    onnx.save(model, path)
+    within = [f"(<= (norm2 {' '.join(f'X_{i}' for i in range(20))}) 1)"] * ball
+    query = save_query(tmp_path / "q.vnnlib", [(-0.3, 0.3)] * 20, 1, *within)
+    tuned = bounds(query, network=path)
+    monkeypatch.setattr(curve_lemmas, "MOST_LINES", 0)
+    plain = bounds(query, network=path)
+    assert tuned.method == plain.method == "alpha-crown"
+    assert tuned.upper[0] - tuned.lower[0] < 0.99 * (plain.upper[0] - plain.lower[0])
 
 
 def save_with_sigmoid(path):

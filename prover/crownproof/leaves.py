@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from crownproof_check.certificate import Leaf, Lines, Ray, Sparse
-from crownproof_check.query import Constraint
+from crownproof_check.certificate import Leaf, Lines, Ray, Sparse, Step
+from crownproof_check.network import Network
+from crownproof_check.query import Constraint, Query
 
 from .ascent import Duals
 from .frontier import Domains
@@ -27,10 +28,17 @@ def closing_leaves(space: Space, domains: Domains, duals: Duals | None = None) -
     return rounded_leaves(space, domains, duals, 0)[0] if space.job.effort.lemmas else {}
 
 
+def interval_leaf(network: Network, query: Query, atom: int) -> list[Step]:
+    """For an atom on the outputs alone. A leaf that passes nothing on from them pays their own intervals."""
+    at = [index for _, index in query.atoms[atom].terms]
+    nothing = {network.output: Sparse(at, values=[0] * len(at))}
+    return [*(Lines(k, 0) for k in network.curved), Leaf(Sparse([atom], values=[1]), lam=nothing)]
+
+
 def interval_leaves(space: Space) -> dict[int, Ending]:
     """The leaves of the goals with an atom that the outputs' intervals refute, as a curve's range may."""
     query, boxes = space.job.rules.query, space.root.context.boxes
-    last, lines = len(boxes) - 1, [Lines(k, 0) for k in space.net.curved]
+    last = len(boxes) - 1
     ends = [{last: end.rationals()} for end in (boxes[last].lower, boxes[last].upper)]
     leaves: dict[int, Ending] = {}
     for row, members in enumerate(space.problem.members):
@@ -38,8 +46,7 @@ def interval_leaves(space: Space) -> dict[int, Ending]:
             terms, constant, strict, _ = query.atoms[number]
             opposite = Constraint({v: -c for v, c in terms.items()}, -constant, not strict)
             if {layer for layer, _ in terms} == {last} and opposite.holds(*ends):
-                nothing = {last: Sparse([index for _, index in terms], values=[0] * len(terms))}
-                leaves[row] = [*lines, Leaf(Sparse([number], values=[1]), lam=nothing)]
+                leaves[row] = interval_leaf(space.job.rules.network, query, number)
     return leaves
 
 

@@ -1,17 +1,21 @@
 """Bounds every layer over one input box: the steps that all domains of a search share."""
 
 from dataclasses import dataclass, replace
+from typing import cast
 
+import msgspec
 import numpy as np
 import torch
 from torch import Tensor
 
-from crownproof_check.certificate import Interval, Step
+from crownproof_check.certificate import Interval, Lemma, Step
 from crownproof_check.context import Box, Context
+from crownproof_check.errors import InvalidCertificate
 
 from . import slack
 from .ascent import Duals, ascend
 from .balls import Ball, first_ball
+from .curve_lemmas import tuned_lemmas
 from .doubles import to_floats
 from .floats import enclose, value_grid
 from .job import Job
@@ -76,14 +80,30 @@ def bound_layers(job: Job, net: Net, first: Interval, context: Context, optimise
             reduction.keep(rows, reduced, _applied(region, found).unstable[0, span][rows])
         region = _applied(region, found)
 
+        lemmas: list[Step] = [step for tightening in found for step in tightening.steps(grids[k]) if step]
+        curves = [j for j in net.curved if j < k]
+        if optimise and loss and curves:
+            region, tuned = tuned_lemmas(region, loss, k, grids[k], job.clock)
+            lemmas += [*tuned, *(step for j in curves if tuned for step in default_lines(region, j))]
         box = context.boxes[k]
-        for lemma in (step for tightening in found for step in tightening.steps(grids[k]) if step):
-            steps.append(lemma)
+        for lemma in (step for step in lemmas if isinstance(step, Lemma)):
             box = box.above(np.array(lemma.lower.at), lemma.lower.exact()) if lemma.lower else box
             box = box.below(np.array(lemma.upper.at), lemma.upper.exact()) if lemma.upper else box
         context = context.with_box(k, box)
-        steps += default_lines(region, k) if k in net.curved else []
+        steps += [*lemmas, *(default_lines(region, k) if k in net.curved else ())]
     return Root(without_idle_lines(steps), context, region, grids)
+
+
+def optimised(job: Job, net: Net, root: Root) -> Root:
+    """The root again, by alpha-CROWN. That can widen an interval, so that a divisor's no longer avoids 0."""
+    first, context = (
+        cast(Interval, root.steps[0]),
+        msgspec.structs.replace(root.context, boxes=root.context.boxes[:1]),
+    )
+    try:
+        return bound_layers(job, net, first, context, optimise=True)
+    except InvalidCertificate:
+        return root
 
 
 def _applied(region: Region, found: list[Tightening]) -> Region:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
 
-import msgspec
 import torch
 from torch import Tensor
 
@@ -22,7 +21,7 @@ from .job import Job, Undecidable, Undecided
 from .leaves import closing_leaves, interval_leaves
 from .net import Layer, model_layers
 from .problem import Problem
-from .root import bound_layers, input_box
+from .root import bound_layers, input_box, optimised
 from .search import Search
 from .separation import strengthen
 from .space import Space
@@ -129,12 +128,8 @@ def _search(space: Space, attack: Attack | None, case: Case, node: int, share: f
             attack.goals = domains.without(leaves).goal
         if attack and not (space.by_input and job.progress.closed):  # or the corners will soon tell
             attack.run(attack.goals, LONG_ATTACK)
-        straight = min(space.net.curved, default=space.net.last)  # up to here, lemmas get their own slopes
-        relus = any(layer.relu for layer in space.net.layers[:straight])
-        if not space.by_input and job.effort.lemmas and (relus or not space.net.curved):
-            context = msgspec.structs.replace(root.context, boxes=root.context.boxes[:1])
-            better = bound_layers(job, problem.net, cast(Interval, root.steps[0]), context, optimise=True)
-            space = Space(problem, better, reduced=not space.net.curved)
+        if not space.by_input and job.effort.lemmas:
+            space = Space(problem, optimised(job, problem.net, root), reduced=not space.net.curved)
             domains, leaves = _first(space, share)
 
     (below,) = job.tree.fill(node, space.root.steps, 1)

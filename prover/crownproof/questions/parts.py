@@ -11,7 +11,7 @@ import torch
 from flint import fmpq
 from torch import Tensor
 
-from crownproof_check.certificate import Cases, Empty, Interval, Leaf, Lines, Sparse, Step
+from crownproof_check.certificate import Cases, Empty, Interval, Step
 from crownproof_check.context import Context
 from crownproof_check.errors import InvalidCertificate
 from crownproof_check.rules import Rules
@@ -21,10 +21,10 @@ from ..doubles import to_rational
 from ..frontier import Domains
 from ..goals import Case, input_set, shapes_box
 from ..job import Job
-from ..leaves import rounded_leaves
+from ..leaves import interval_leaf, rounded_leaves
 from ..net import model_layers
 from ..problem import Problem
-from ..root import Root, bound_layers, input_box
+from ..root import Root, bound_layers, input_box, optimised
 from ..solve import halving
 from ..space import Space
 from ..tree import Ending
@@ -82,7 +82,7 @@ class Part:
             steps, context = textbook.intervals(sides.job, first, context)
             self._enter(steps, self._by_intervals(context))
         else:
-            self.root = self._root(optimise=False)
+            self.root = self._root()
             self._enter(self.root.steps, self._by_walks(self.root, 0))
 
     @staticmethod
@@ -110,7 +110,7 @@ class Part:
 
     def optimise(self) -> None:
         """Alpha-CROWN. If tighter hidden layers make some bound worse than CROWN's, the old ones stay."""
-        root = self.root if self.sides.job.rules.network.curved else self._root(optimise=True)
+        root = optimised(self.sides.job, self.root.region.net, self.root)
         proved = self._by_walks(root, ALPHA_STEPS)
         slack = [abs(value) * NEGLIGIBLE for value in self.values]
         ends = [
@@ -129,9 +129,9 @@ class Part:
         root = replace(root, region=replace(root.region, net=problem.net))
         return Space(problem, root, reduced and not problem.net.curved)
 
-    def _root(self, optimise: bool) -> Root:
+    def _root(self) -> Root:
         problem = self.problem([fmpq(0)] * self.sides.count)
-        return bound_layers(problem.job, problem.net, self.first, self.context, optimise)
+        return bound_layers(problem.job, problem.net, self.first, self.context, optimise=False)
 
     def _enter(self, steps: Sequence[Step], proved: list[Proved]) -> None:
         tree, self.proved = self.sides.job.tree, proved
@@ -140,16 +140,13 @@ class Part:
             tree.fill(node, [each.ending])
 
     def _by_intervals(self, context: Context) -> list[Proved]:
-        """A leaf that passes nothing on from the last layer pays that layer's own interval."""
-        sides, box, proved = self.sides, context.boxes[-1], list[Proved]()
-        hulls: list[Step] = [Lines(k, 0) for k in sides.job.rules.network.curved]
-        ends = box.lower.rationals(), (-box.upper).rationals()
-        for side in range(sides.count):
-            ((layer, index),) = sides.query.atoms[sides.first_atom + side].terms
-            leaf = Leaf(
-                Sparse([sides.first_atom + side], values=[1]), lam={layer: Sparse([index], values=[0])}
+        sides, box = self.sides, context.boxes[-1]
+        ends, proved = (box.lower.rationals(), (-box.upper).rationals()), list[Proved]()
+        for side, atom in enumerate(range(sides.first_atom, sides.first_atom + sides.count)):
+            ((_, index),) = sides.query.atoms[atom].terms
+            proved.append(
+                Proved(ends[side % 2][index], interval_leaf(sides.job.rules.network, sides.query, atom))
             )
-            proved.append(Proved(ends[side % 2][index], [*hulls, leaf]))
         return proved
 
     def _by_walks(self, root: Root, steps: int) -> list[Proved]:
