@@ -237,7 +237,8 @@ def test_all_that_is_unsupported_is_in_one_message(files):
         "attribute auto_pad='SAME' at node 4 (MaxPool)",
         "output Indices at node 4 (MaxPool)",
     ]
-    files.refused(files.model, re.escape("; ".join(f"unsupported {part}" for part in parts)) + "$")
+    hint = "in place of a final softmax, export the logits"
+    files.refused(files.model, re.escape("; ".join([*(f"unsupported {part}" for part in parts), hint])) + "$")
 
 
 @pytest.mark.parametrize(
