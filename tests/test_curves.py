@@ -139,3 +139,11 @@ def test_the_limit_on_bits_is_about_the_numbers_and_not_how_they_are_kept(curve,
         assert curve.range(ones, large)[0].positive().all()
         with pytest.raises(InvalidCertificate, match="may grow beyond"):
             curve.range(ones, large + ones)
+
+
+@pytest.mark.parametrize("side", [0, 1])
+def test_either_end_alone_can_be_too_long(side):
+    ends = [Exact.of([-1]), Exact.of([1])]
+    ends[side] = ends[side] * Exact.of([3**2000])
+    with pytest.raises(InvalidCertificate, match="may grow"):
+        Curve("power", 64).range(*ends)
